@@ -1,0 +1,51 @@
+"""Where things are in a workspace."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from clicktower.errors import InputError
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A folder with params.yaml, dvc.yaml and data/."""
+
+    root: Path
+
+    @classmethod
+    def here(cls) -> "Workspace":
+        """The workspace in the current folder."""
+        workspace = cls(Path.cwd())
+        if not workspace.params.is_file():
+            raise InputError(
+                f"{workspace.root} is not a workspace: it has no params.yaml. "
+                "Change to one, or make one with `clicktower init` or `clicktower demo`."
+            )
+        return workspace
+
+    @property
+    def params(self) -> Path:
+        return self.root / "params.yaml"
+
+    @property
+    def releases(self) -> Path:
+        return self.root / "releases"
+
+    @property
+    def state(self) -> Path:
+        """Locks, logs and Prefect's database. Deleting it changes no result."""
+        return self.root / ".clicktower"
+
+    @property
+    def metrics(self) -> Path:
+        return self.root / "data" / "metrics.json"
+
+    def stage(self, name: str) -> Path:
+        """The folder that holds a stage's outputs."""
+        return self.root / "data" / name
+
+    def output(self, name: str) -> Path:
+        """The same folder, created for writing."""
+        folder = self.stage(name)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder

@@ -1,0 +1,1 @@
+"""Prefect: the nightly flow over the graph in dvc.yaml."""

@@ -1,0 +1,1 @@
+"""PyTorch towers, scoring and losses. Nothing here opens a data file."""

@@ -1,0 +1,24 @@
+"""The DuckDB connection that every stage uses."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from clicktower.workspace import Workspace
+
+
+@contextmanager
+def connect(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection]:
+    """An in-memory database that downloads nothing and spills into the workspace."""
+    workspace.state.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="duckdb-", dir=workspace.state) as spill:
+        config: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": spill,
+        }
+        with duckdb.connect(config=config) as db:
+            db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            yield db
