@@ -75,6 +75,7 @@ class Validate:
     max_invalid: Share = Field(0.05, description="rows with an unreadable value, per column")
     max_duplicate_items: Share = Field(0.05, description="catalog rows that give an item_id other values")
     max_unknown_items: Share = Field(0.3, description="log rows whose item is not in the catalog")
+    tolerated_rows: Count = Field(5, description="pass any share but 0, if at most half of the table")
     min_items: Size = 1
     min_clicks: Count = 0
 

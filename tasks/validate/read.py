@@ -1,0 +1,237 @@
+"""Files into one DuckDB table of text cells, each row with its file and physical line.
+
+DuckDB's CSV reader numbers records rather than lines, and lets one stray quote swallow the rows
+after it. So text comes in as numbered lines and is cut into cells in SQL, which is no slower.
+"""
+
+import glob
+import logging
+import os
+import re
+from dataclasses import replace
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clicktower.settings import Data
+from clicktower.tasks.validate.files import UNDECODABLE
+from clicktower.tasks.validate.headers import Source, check_named_columns
+from clicktower.tasks.validate.sql import Database, identifier, literal
+from clicktower.tasks.validate.tables import Table
+
+log = logging.getLogger(__name__)
+
+BLOCK_CHARACTERS = 32 << 20
+TAB = "\t"
+SPACE = r"\s\x00\x{a0}\x{200b}\x{3000}\x{feff}"
+INSIDE_QUOTES = '(?:[^"]|"")*'
+
+MACROS = f"""
+CREATE OR REPLACE MACRO tidy(cell) AS
+    CASE WHEN regexp_matches(cell, '^[{SPACE}]|[{SPACE}]$')
+         THEN regexp_replace(cell, '^[{SPACE}]+|[{SPACE}]+$', '', 'g') ELSE cell END;
+CREATE OR REPLACE MACRO unquote(cell) AS
+    CASE WHEN starts_with(cell, '"') AND regexp_full_match(cell, '"{INSIDE_QUOTES}"')
+         THEN tidy(replace(cell[2:-2], '""', '"')) ELSE cell END;
+"""
+
+
+def read(db: Database, table: Table, sources: list[Source], data: Data) -> dict[str, str]:
+    """Create the tables `lines(file, line, text)` and `raw(file, line, fault, cells...)`.
+
+    `file` indexes `sources`, `fault` says why a row has no cells, and an empty cell is NULL.
+    Returns the SQL name of each further field, since a shop's own name could clash with ours.
+    """
+    cells = ", ".join(f"{identifier(column)} VARCHAR" for column in table.columns)
+    db.execute(MACROS)
+    db.execute("CREATE OR REPLACE TABLE lines (file INTEGER, line BIGINT, text VARCHAR)")
+    db.execute(f"CREATE OR REPLACE TABLE raw (file INTEGER, line BIGINT, fault VARCHAR, {cells})")
+    fields: dict[str, str] = {}
+    names: list[str] = []
+    for file, source in enumerate(sources):
+        if source.format == "empty":
+            log.warning("%s is empty", source.file.name)
+            continue
+        if source.format != "parquet":
+            _load_lines(db, file, source, detected=data.encoding is None)
+        if source.format == "jsonl":
+            source = replace(source, names=_json_keys(db, file))
+        names += source.names
+        places = table.locate(source.names, data, source.file.name)
+        for name in places:
+            if name not in table.columns and name not in fields:
+                fields[name] = f"field_{len(fields)}"
+                db.execute(f"ALTER TABLE raw ADD COLUMN {fields[name]} VARCHAR")
+        reader = {"delimited": _delimited, "jsonl": _json_lines, "parquet": _parquet}[source.format]
+        try:
+            rows = reader(db, file, source, list(places.values()))
+            targets = [identifier(fields.get(name, name)) for name in places]
+            values = [f"nullif({identifier(f'cell_{place}')}, '')" for place in places.values()]
+            if "clicked" in table.columns and "clicked" not in places:
+                targets.append("clicked")
+                values.append("'1'")
+            db.execute(
+                f"INSERT INTO raw (file, line, fault, {', '.join(targets)}) "
+                f"SELECT {file}, line, fault, {', '.join(values)} FROM ({rows})"
+            )
+        except (duckdb.IOException, duckdb.InvalidInputException, duckdb.ConversionException) as error:
+            raise source.file.unreadable(error) from None
+    if names:
+        check_named_columns(table, data, names)
+    return fields
+
+
+def _load_lines(db: Database, file: int, source: Source, detected: bool) -> None:
+    if detected and not source.encoding.startswith("utf"):
+        log.warning("Reading %s as %s; set data.encoding if that is wrong", source.file.name, source.encoding)
+    with source.file.text(source.encoding) as text:
+        first = 1
+        while block := text.read(BLOCK_CHARACTERS) + text.readline():
+            # Files that were joined end to end have a byte-order mark at each seam.
+            block = block.removesuffix("\n").replace("\ufeff", "")
+            lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
+            numbered = pa.table({"line": np.arange(first, first + len(lines)), "text": lines})
+            db.register("block", numbered)
+            db.execute(
+                f"INSERT INTO lines SELECT {file}, line, text FROM block WHERE line > {source.header_line}"
+            )
+            db.unregister("block")
+            first += len(lines)
+
+
+def _undecodable(source: Source) -> str:
+    reason = f"not {source.encoding.replace('_', '-')} text (see data.encoding)"
+    return f"WHEN contains(text, '{UNDECODABLE}') THEN {literal(reason)}"
+
+
+def _delimited(db: Database, file: int, source: Source, places: list[int]) -> str:
+    separator, tabbed = source.separator, source.separator == TAB
+    mark = re.escape(separator)
+    quoted = f' *"{INSIDE_QUOTES}" *'
+    # A cell that starts with a quote is plain text too if more text follows the closing quote.
+    whole = f'(?:{quoted}| *(?:[^ "{mark}][^{mark}]*)?| *"(?:[^"{mark}]|"")*" *[^ "{mark}][^{mark}]*)'
+    opens = f'(?:{whole}{mark})* *"{INSIDE_QUOTES}'
+    _join_quoted_lines(db, file, source, whole, opens)
+
+    plain = f"string_split(text, '{separator}')"
+    by_quotes = f"regexp_extract_all(text || '{separator}', '({quoted}|[^{mark}]*){mark}', 1)"
+    has_quotes = "contains(text, '\"')"
+    unclosed = f"{has_quotes} AND regexp_full_match(text, '{opens}')"
+    unquoted = "unquote(tidy(cell))"
+    if tabbed:
+        # Most TSV is written with no quoting, so quotes count only where a writer would have added them.
+        has_quotes, unclosed = f"{has_quotes} AND len({plain}) <> {source.width}", "false"
+        if '"' not in source.header:
+            unquoted = (
+                f"""CASE WHEN regexp_matches(cell, '""|[,\\t\\n]') THEN {unquoted} ELSE tidy(cell) END"""
+            )
+    untidy = f'"|(?:^|{mark})[{SPACE}]|[{SPACE}](?:{mark}|$)'
+    return f"""
+        WITH cut AS (
+            SELECT line, text, CASE WHEN {has_quotes} THEN {by_quotes} ELSE {plain} END AS pieces
+            FROM lines
+            WHERE file = {file} AND NOT regexp_full_match(text, '(?:""|[{SPACE}{mark}])*')
+        ), tidied AS (
+            SELECT line, text, CASE WHEN regexp_matches(text, '{untidy}')
+                THEN list_transform(pieces, lambda cell: {unquoted}) ELSE pieces END AS cells
+            FROM cut
+        )
+        SELECT line, {", ".join(f"cells[{place + 1}] AS cell_{place}" for place in sorted(set(places)))},
+            CASE {_undecodable(source)}
+                 WHEN text = {literal(source.header.replace(chr(0), ""))} THEN 'repeated header'
+                 WHEN {unclosed} THEN 'unclosed quote'
+                 WHEN len(cells) < {source.width} THEN 'too few cells'
+                 WHEN len(cells) > {source.width} OR cells[{source.width}] <> ''
+                      AND {source.width > source.header.count(separator) + 1} THEN 'too many cells'
+            END AS fault
+        FROM tidied"""
+
+
+def _join_quoted_lines(db: Database, file: int, source: Source, whole: str, opens: str) -> None:
+    """Merge the lines of each row that has a line break inside quotes into its first line."""
+    mark = re.escape(source.separator)
+    continues = f'{INSIDE_QUOTES}(?:" *{mark}{opens})?'
+    closes = f'{INSIDE_QUOTES}" *(?:{mark}{whole})*'
+    quoting = f"""FROM lines WHERE file = {file} AND contains(text, '"')"""
+    db.execute(
+        f"CREATE OR REPLACE TABLE opening AS SELECT line {quoting} AND regexp_full_match(text, '{opens}')"
+    )
+    if not db.execute("SELECT line FROM opening LIMIT 1").fetchall():
+        return
+    candidates = db.execute(f"""
+        WITH stops AS (
+            SELECT line, regexp_full_match(text, '{closes}') AS closes
+            {quoting} AND NOT regexp_full_match(text, '{continues}')
+        )
+        SELECT opening.line, stops.line FROM opening ASOF JOIN stops ON opening.line < stops.line
+        WHERE closes ORDER BY opening.line""").fetchall()
+    # A line inside an earlier row may look as if it opened a quote, as one that starts `",` does.
+    heads, tails = [0], [0]
+    for head, tail in candidates:
+        if head > tails[-1]:
+            heads.append(head)
+            tails.append(tail)
+    db.register("spans", pa.table({"head": heads, "tail": tails}))
+    # In a TSV, lines that are whole rows already hold stray quotes, such as `"Big mug` and `screen 27"`.
+    apart = f"{source.separator == TAB} AND bool_and(len(string_split(text, '{TAB}')) = {source.width})"
+    db.execute(f"""
+        CREATE OR REPLACE TABLE joined AS
+        WITH members AS (SELECT head, tail, unnest(generate_series(head, tail)) AS line FROM spans)
+        SELECT head, tail, string_agg(text, chr(10) ORDER BY line) AS text
+        FROM members JOIN lines USING (line) WHERE file = {file}
+        GROUP BY head, tail HAVING NOT ({apart});
+
+        DELETE FROM lines
+        WHERE file = {file} AND line IN (SELECT unnest(generate_series(head, tail)) FROM joined);
+
+        INSERT INTO lines SELECT {file}, head, text FROM joined""")
+
+
+def _json_keys(db: Database, file: int) -> tuple[str, ...]:
+    keys = db.execute(
+        "SELECT DISTINCT unnest(json_keys(text)) AS name FROM lines "
+        f"WHERE file = {file} AND json_valid(text) ORDER BY name"
+    ).fetchall()
+    return tuple(name for (name,) in keys)
+
+
+def _json_lines(db: Database, file: int, source: Source, places: list[int]) -> str:
+    places = sorted(set(places))
+    pointers = [literal("/" + source.names[at].replace("~", "~0").replace("/", "~1")) for at in places]
+    # Python's json module writes a missing number as a bare NaN.
+    cells = [f"tidy(nullif(cells[{index + 1}], 'NaN')) AS cell_{place}" for index, place in enumerate(places)]
+    return f"""
+        WITH checked AS (
+            SELECT line, text,
+                CASE {_undecodable(source)}
+                     WHEN NOT (json_valid(text) AND regexp_matches(text, '^\\s*[{{]'))
+                     THEN 'not a JSON object'
+                END AS fault
+            FROM lines WHERE file = {file} AND tidy(text) <> ''
+        ), extracted AS (
+            SELECT line, fault,
+                json_extract_string(CASE WHEN fault IS NULL THEN text END, [{", ".join(pointers)}]) AS cells
+            FROM checked
+        )
+        SELECT line, fault, {", ".join(cells)} FROM extracted"""
+
+
+def _parquet(db: Database, file: int, source: Source, places: list[int]) -> str:
+    path = glob.escape(os.fsencode(source.file.path.absolute()).decode(errors="replace"))
+    aliases = ", ".join(f"value_{place}" for place in range(len(source.names)))
+    scan = (
+        f"read_parquet({literal(path)}, hive_partitioning = false, can_have_nan = true) AS parquet({aliases})"
+    )
+    types = [row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {scan}").fetchall()]
+    cells = [f"{_as_text(f'value_{place}', types[place])} AS cell_{place}" for place in sorted(set(places))]
+    return f"SELECT row_number() OVER () AS line, NULL AS fault, {', '.join(cells)} FROM {scan}"
+
+
+def _as_text(value: str, kind: str) -> str:
+    if kind in ("FLOAT", "DOUBLE") or re.fullmatch(r"DECIMAL\(.*\)", kind):
+        # pandas turns whole-number ids into floats as soon as one is missing.
+        whole = f"CASE WHEN {value} = trunc({value}) THEN try_cast({value} AS HUGEINT) END"
+        return f"coalesce(({whole})::VARCHAR, if(isnan({value}), NULL, {value}::VARCHAR))"
+    return f"tidy(decode({value}))" if kind == "BLOB" else f"tidy({value}::VARCHAR)"

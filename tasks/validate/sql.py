@@ -1,0 +1,15 @@
+"""Quoting, so that a shop's names and values stay text inside SQL."""
+
+import duckdb
+
+Database = duckdb.DuckDBPyConnection
+
+
+def literal(text: object) -> str:
+    """A string constant."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    """A column's name."""
+    return '"' + name.replace('"', '""') + '"'
