@@ -155,7 +155,7 @@ def test_bytes_do_not_depend_on_format_names_or_folder(tmp_path):
     odd = Shop(tmp_path / "it's [a] *shop?").write(
         "catalog/o'brien [1]*.parquet", {"Title": ["cup", "mug"], "Item ID": [2.0, 1.0]}
     )
-    row = b'{"query": "mug", "itemId": 1, "timestamp": 1767340800}'
+    row = b'{"query": "mug", "itemId": 1.0, "user_id": NaN, "timestamp": 1767340800}'
     odd.write("clicks/day=1/{x}.jsonl.gz", gzip.compress(row))
     odd.write("clicks/day=2/part-0", {"query": ["cup"], "item_id": [2], "timestamp": [datetime(2026, 1, 1)]})
     odd.run()
@@ -211,6 +211,7 @@ SAVED_AS = {
     "tabs, all quoted": saved_with(delimiter="\t", quoting=csv.QUOTE_ALL),
     "spaces after separators": saved_with(quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "header in words": CLEAN.replace("item_id,title", " Item ID ,TITLE"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0").replace("007", "\xa0007\u3000"),
     "title rows": "Catalog export,\nDate,2026-01-02\n,\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", '\n\n,\n  \n"",""\n'),
     "separator after every line": CLEAN.replace("\n", ",\n"),
@@ -329,7 +330,7 @@ def test_parquet_types_and_row_numbers(shop):
         ("c.xlsx", b"PK\x03\x04...", "Excel workbook"),
         ("c.parquet", b"PAR1 cut short", "Cannot read catalog/c.parquet"),
         ("c.csv.gz", gzip.compress(CLEAN.encode())[:-12], "Cannot read catalog/c.csv.gz"),
-        ("c.json", '[\n{"item_id": 1, "title": "a"},\n{"item_id": 2, "title": "b"}\n]', "not JSON Lines"),
+        ("c.json", '[\n {"item_id": 1, "title": "a"},\n{"item_id": 2, "title": "b"}\n]', "not JSON Lines"),
         ("c.csv", "item_id,title,Title\n1,a,b\n", "more than one column named 'title'"),
         (
             "c.csv",
@@ -354,6 +355,7 @@ def test_timestamp_spellings_give_the_right_instant(shop):
         "2026.01.02 08:05",
         "2026年1月2日 8时05分",
         "2026/1/2 上午8:05:00",
+        "２０２６／１／２ ８：０５",
         "202601020805",
         "20260102080500",
         "20260102 08:05",
@@ -448,10 +450,12 @@ def test_categorical_fields_are_found_or_named(empty, fields, expected):
 def test_a_shops_own_column_names_are_only_text(empty):
     heading = 'it\'s "a/b"; --'
     empty.write("catalog/c.jsonl", json.dumps({"商品ID": "A", heading: "mug", "title": "unused"}))
-    empty.write("users/u.csv", "user_id,line,reason,order by\nu,1,2,3\n")
+    empty.write("users/u.csv", "user_id,line,reason,#,clicked\nu,1,2,3,\n")
     empty.run(columns={"catalog": {"item_id": "商品id", "title": heading}})
     assert empty.rows("catalog") == [("A", "mug", None)]
-    assert empty.table("users").to_pylist() == [{"user_id": "u", "line": "1", "order_by": "3", "reason": "2"}]
+    assert empty.table("users").to_pylist() == [
+        {"user_id": "u", "#": "3", "clicked": None, "line": "1", "reason": "2"}
+    ]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -105,7 +106,7 @@ def _json_lines(file: File, encoding: str, lines: list[str]) -> Source:
         with suppress(ValueError, RecursionError):
             if isinstance(row := json.loads(line), dict):
                 names |= row
-    if not names or "".join(lines).lstrip().startswith("[{"):
+    if not names or re.match(r"\s*\[\s*\{", "".join(lines)):
         raise InputError(
             f"{file.name} is not JSON Lines: expected one whole object on each line, in no list."
         )

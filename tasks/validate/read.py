@@ -35,6 +35,12 @@ CREATE OR REPLACE MACRO tidy(cell) AS
 CREATE OR REPLACE MACRO unquote(cell) AS
     CASE WHEN starts_with(cell, '"') AND regexp_full_match(cell, '"{INSIDE_QUOTES}"')
          THEN tidy(replace(cell[2:-2], '""', '"')) ELSE cell END;
+-- Python writes a missing number as NaN, and pandas then writes the column's whole numbers as 12.0.
+CREATE OR REPLACE MACRO from_json_cell(cell, text, pointer) AS CASE
+    WHEN cell <> 'NaN' AND NOT ends_with(cell, '.0') THEN tidy(cell)
+    WHEN cell IS NULL THEN NULL
+    WHEN json_type(text, pointer) <> 'DOUBLE' THEN tidy(cell)
+    ELSE nullif(replace(cell, '.0', ''), 'NaN') END;
 """
 
 
@@ -140,7 +146,7 @@ def _delimited(db: Database, file: int, source: Source, places: list[int]) -> st
         )
         SELECT line, {", ".join(f"cells[{place + 1}] AS cell_{place}" for place in sorted(set(places)))},
             CASE {_undecodable(source)}
-                 WHEN text = {literal(source.header.replace(chr(0), ""))} THEN 'repeated header'
+                 WHEN text = {literal(source.header)} THEN 'repeated header'
                  WHEN {unclosed} THEN 'unclosed quote'
                  WHEN len(cells) < {source.width} THEN 'too few cells'
                  WHEN len(cells) > {source.width} OR cells[{source.width}] <> ''
@@ -200,8 +206,10 @@ def _json_keys(db: Database, file: int) -> tuple[str, ...]:
 def _json_lines(db: Database, file: int, source: Source, places: list[int]) -> str:
     places = sorted(set(places))
     pointers = [literal("/" + source.names[at].replace("~", "~0").replace("/", "~1")) for at in places]
-    # Python's json module writes a missing number as a bare NaN.
-    cells = [f"tidy(nullif(cells[{index + 1}], 'NaN')) AS cell_{place}" for index, place in enumerate(places)]
+    cells = [
+        f"from_json_cell(cells[{index}], text, {pointer}) AS cell_{place}"
+        for index, (place, pointer) in enumerate(zip(places, pointers, strict=True), 1)
+    ]
     return f"""
         WITH checked AS (
             SELECT line, text,
@@ -211,7 +219,7 @@ def _json_lines(db: Database, file: int, source: Source, places: list[int]) -> s
                 END AS fault
             FROM lines WHERE file = {file} AND tidy(text) <> ''
         ), extracted AS (
-            SELECT line, fault,
+            SELECT line, fault, text,
                 json_extract_string(CASE WHEN fault IS NULL THEN text END, [{", ".join(pointers)}]) AS cells
             FROM checked
         )

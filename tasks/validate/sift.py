@@ -8,7 +8,7 @@ from clicktower.tasks.validate.fields import looks_categorical
 from clicktower.tasks.validate.headers import Source
 from clicktower.tasks.validate.read import read
 from clicktower.tasks.validate.sql import Database, identifier, literal
-from clicktower.tasks.validate.tables import CATALOG, CLICKS, LABELS, Table, field_name
+from clicktower.tasks.validate.tables import CATALOG, CLICKS, LABELS, Table, fold
 from clicktower.tasks.validate.timestamps import define_instant
 
 UNKNOWN_ITEM = "unknown item"
@@ -21,7 +21,10 @@ CREATE TABLE IF NOT EXISTS rejected
     ("table" VARCHAR, file VARCHAR, line BIGINT, reason VARCHAR, text VARCHAR);
 CREATE OR REPLACE MACRO stated(cell) AS CASE WHEN cell NOT IN ('\N', 'NULL', 'null') THEN cell END;
 CREATE OR REPLACE MACRO words(cell) AS
-    CASE WHEN regexp_matches(cell, '[\x{300}-\x{36f}]') THEN nfc_normalize(cell) ELSE cell END;
+    CASE WHEN regexp_matches(cell, '[\x{a0}\x{300}-\x{36f}]')
+         THEN nfc_normalize(replace(cell, chr(160), ' ')) ELSE cell END;
+CREATE OR REPLACE MACRO narrow(cell) AS CASE WHEN strlen(cell) = len(cell) THEN cell
+    ELSE translate(cell, '０１２３４５６７８９．：／－', '0123456789.:/-') END;
 CREATE OR REPLACE MACRO as_clicked(cell) AS CASE
     WHEN cell = '0' THEN false
     WHEN cell = '1' OR lower(cell) IN ('true', 't', 'yes', 'y', '1.0', '是') THEN true
@@ -115,18 +118,17 @@ def _choose_fields(db: Database, table: Table, data: Data, fields: dict[str, str
         return dict(sorted(fields.items()))
     if data.fields is None:
         return {name: fields[name] for name in sorted(fields) if looks_categorical(db, name, fields[name])}
-    by_fold = {name.replace("_", ""): name for name in fields}
-    chosen = [by_fold.get(field_name(name).replace("_", "")) for name in data.fields]
-    return {name: fields[name] for name in chosen if name}
+    return {name: fields[name] for wanted in data.fields for name in fields if fold(name) == fold(wanted)}
 
 
 def _parse(db: Database, table: Table, cells: dict[str, tuple[str, str]], present: list[str]) -> None:
     """Create `sifted`: every row with typed values, and the first reason found to set it aside."""
-    needed = [*table.required, *({"timestamp"} & {*present}), *({"clicked"} & {*cells})]
+    needed = table.needed(present)
     values, rules = [], []
     for name, (column, cell) in cells.items():
         parser = PARSERS.get(name) if name in table.columns else None
-        values.append(f"{parser or ('' if name.endswith('_id') else 'words')}({cell}) AS {column}")
+        text = cell if name.endswith("_id") else f"words({cell})"
+        values.append(f"{parser}(narrow({cell})) AS {column}" if parser else f"{text} AS {column}")
         if name in needed or parser:
             values.append(f"{cell} IS NOT NULL AS has_{name}")
         if name in needed:

@@ -7,7 +7,7 @@ Database = duckdb.DuckDBPyConnection
 
 def literal(text: object) -> str:
     """A string constant."""
-    return "'" + str(text).replace("'", "''") + "'"
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
 def identifier(name: str) -> str:

@@ -60,7 +60,7 @@ def checks_for(tally: Tally, limits: Validate) -> list[Check]:
         faults = [fault for fault in tally.faults if fault not in harmless]
         checks.append(at_most("max_malformed", None, "malformed", *faults))
         for column in table.columns:
-            if column in table.required or column == "clicked" or column == "timestamp" in tally.present:
+            if column in table.needed(tally.present):
                 checks.append(at_most("max_missing", column, f"missing {column}"))
             if column in PARSERS and column in tally.present:
                 checks.append(at_most("max_invalid", column, f"invalid {column}"))

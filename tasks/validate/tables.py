@@ -22,6 +22,11 @@ class Table:
     def columns(self) -> tuple[str, ...]:
         return self.required + self.optional
 
+    def needed(self, present: Sequence[str]) -> list[str]:
+        """The columns that each row must fill. A log has times in every row or in none."""
+        filled = (*self.required, "clicked", *{"timestamp"}.intersection(present))
+        return [column for column in self.columns if column in filled]
+
     def mapping(self, data: Data) -> dict[str, str]:
         """The shop's names for the columns that it has renamed."""
         return getattr(data.columns, self.name)
@@ -67,12 +72,13 @@ TABLES = (CATALOG, CLICKS, LABELS, USERS)
 
 def field_name(heading: str) -> str:
     """A heading as a column of our output: `Purchase Power` becomes `purchase_power`."""
-    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", heading).casefold()))
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", heading).casefold())
+    return "_".join(words) or heading.strip()
 
 
 def fold(heading: str) -> str:
     """The form in which `Item ID`, `itemId` and `item_id` are equal."""
-    return field_name(heading).replace("_", "") or heading.strip()
+    return field_name(heading).replace("_", "")
 
 
 def listing(names: Sequence[str]) -> str:
