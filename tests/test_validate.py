@@ -157,7 +157,7 @@ def test_bytes_do_not_depend_on_format_names_or_folder(tmp_path):
     )
     row = b'{"query": "mug", "itemId": 1.0, "user_id": NaN, "timestamp": 1767340800}'
     odd.write("clicks/day=1/{x}.jsonl.gz", gzip.compress(row))
-    odd.write("clicks/day=2/part-0", {"query": ["cup"], "item_id": [2], "timestamp": [datetime(2026, 1, 1)]})
+    odd.write("clicks/day=2/#1", {"query": ["cup"], "item_id": [2], "timestamp": [datetime(2026, 1, 1)]})
     odd.run()
     for name in TABLES:
         assert odd.output(f"{name}.parquet") == plain.output(f"{name}.parquet")
@@ -202,6 +202,7 @@ SAVED_AS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "gbk": CLEAN.encode("gbk"),
     "utf-16": saved_with(delimiter="\t").encode("utf-16"),
+    "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "gzip": gzip.compress(CLEAN.encode("gb18030")),
     "cr": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
@@ -230,6 +231,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(empty, way):
 )
 def test_short_western_files_are_decoded(empty, title, encoding):
     assert empty.read_catalog("c.csv", f"item_id,title\n1,{title}\n".encode(encoding)) == ([("1", title)], [])
+
+
+def test_a_few_chinese_titles_among_english_ones_are_decoded(empty):
+    text = CLEAN.replace("\n", "\n" + "".join(f"a{n},plain white mug\n" for n in range(3000)), 1)
+    rows, _ = empty.read_catalog("c.csv", text.encode("gbk"))
+    assert rows[:2] == TITLES[:2]
 
 
 def test_a_stray_byte_needs_the_encoding_and_then_costs_one_row(empty):

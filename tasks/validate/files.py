@@ -5,10 +5,12 @@ import gzip
 import io
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 import charset_normalizer
@@ -23,8 +25,11 @@ codecs.register_error("clicktower", lambda error: (UNDECODABLE, getattr(error, "
 
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 SAMPLE_BYTES = 8 << 20
-IGNORED_PREFIXES = (".", "~$", "#", "_SUCCESS", "_temporary", "_started", "_committed", "__MACOSX")
-IGNORED_SUFFIXES = ("~", "_metadata", "Thumbs.db", "desktop.ini", "_$folder$")
+# Hidden files, and what editors, file managers and Spark leave beside the data.
+IGNORED = re.compile(
+    r"\..*|~\$.*|#.*#|.*~|Thumbs\.db|desktop\.ini|__MACOSX"
+    r"|_(SUCCESS|temporary|metadata|common_metadata|started_.*|committed_.*)"
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,9 @@ class File:
             sample = stream.read(SAMPLE_BYTES)
         if len(sample) == SAMPLE_BYTES:
             sample = sample.rpartition(b"\n")[0]
+        # The library looks at a few short stretches, and plain ASCII ones tell it nothing.
+        *lines, last = sample.split(b"\n")
+        sample = b"\n".join([*filterfalse(bytes.isascii, lines), last])
         matches = charset_normalizer.from_bytes(
             sample, threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
         )
@@ -90,7 +98,7 @@ def find_files(root: Path, table: Table, data: Data) -> list[File]:
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
     visited.add(folder.resolve())
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(IGNORED_PREFIXES) or path.name.endswith(IGNORED_SUFFIXES):
+        if IGNORED.fullmatch(path.name):
             continue
         if not path.is_dir():
             yield path

@@ -121,26 +121,33 @@ def _delimited(db: Database, file: int, source: Source, places: list[int]) -> st
     opens = f'(?:{whole}{mark})* *"{INSIDE_QUOTES}'
     _join_quoted_lines(db, file, source, whole, opens)
 
-    plain = f"string_split(text, '{separator}')"
-    by_quotes = f"regexp_extract_all(text || '{separator}', '({quoted}|[^{mark}]*){mark}', 1)"
-    has_quotes = "contains(text, '\"')"
+    # Quotes around cells that need none can simply go, which is ten times as fast as cutting around them.
+    simple = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
+    bare = f"""CASE WHEN contains(text, '"') AND regexp_full_match(text, '{simple}(?:{mark}{simple})*')
+        THEN replace(text, '"', '') ELSE text END"""
+    plain = f"string_split(bare, '{separator}')"
+    by_quotes = f"regexp_extract_all(bare || '{separator}', '({quoted}|[^{mark}]*){mark}', 1)"
+    has_quotes = "contains(bare, '\"')"
     unclosed = f"{has_quotes} AND regexp_full_match(text, '{opens}')"
     unquoted = "unquote(tidy(cell))"
     if tabbed:
         # Most TSV is written with no quoting, so quotes count only where a writer would have added them.
         has_quotes, unclosed = f"{has_quotes} AND len({plain}) <> {source.width}", "false"
         if '"' not in source.header:
+            bare = "text"
             unquoted = (
                 f"""CASE WHEN regexp_matches(cell, '""|[,\\t\\n]') THEN {unquoted} ELSE tidy(cell) END"""
             )
     untidy = f'"|(?:^|{mark})[{SPACE}]|[{SPACE}](?:{mark}|$)'
     return f"""
-        WITH cut AS (
-            SELECT line, text, CASE WHEN {has_quotes} THEN {by_quotes} ELSE {plain} END AS pieces
-            FROM lines
+        WITH filled AS (
+            SELECT line, text, {bare} AS bare FROM lines
             WHERE file = {file} AND NOT regexp_full_match(text, '(?:""|[{SPACE}{mark}])*')
+        ), cut AS (
+            SELECT line, text, bare, CASE WHEN {has_quotes} THEN {by_quotes} ELSE {plain} END AS pieces
+            FROM filled
         ), tidied AS (
-            SELECT line, text, CASE WHEN regexp_matches(text, '{untidy}')
+            SELECT line, text, bare, CASE WHEN regexp_matches(bare, '{untidy}')
                 THEN list_transform(pieces, lambda cell: {unquoted}) ELSE pieces END AS cells
             FROM cut
         )

@@ -124,13 +124,14 @@ def _choose_fields(db: Database, table: Table, data: Data, fields: dict[str, str
 def _parse(db: Database, table: Table, cells: dict[str, tuple[str, str]], present: list[str]) -> None:
     """Create `sifted`: every row with typed values, and the first reason found to set it aside."""
     needed = table.needed(present)
-    values, rules = [], []
+    texts, values, rules = [], [], []
     for name, (column, cell) in cells.items():
         parser = PARSERS.get(name) if name in table.columns else None
-        text = cell if name.endswith("_id") else f"words({cell})"
-        values.append(f"{parser}(narrow({cell})) AS {column}" if parser else f"{text} AS {column}")
+        cleaner = "narrow" if parser else "" if name.endswith("_id") else "words"
+        texts.append(f"{cleaner}({cell}) AS {column}")
+        values.append(f"{parser or ''}(cleaned.{column}) AS {column}")
         if name in needed or parser:
-            values.append(f"{cell} IS NOT NULL AS has_{name}")
+            values.append(f"cleaned.{column} IS NOT NULL AS has_{name}")
         if name in needed:
             rules.append(f"WHEN NOT has_{name} THEN 'missing {name}'")
         if parser:
@@ -139,7 +140,8 @@ def _parse(db: Database, table: Table, cells: dict[str, tuple[str, str]], presen
         rules.append(f"WHEN item_id NOT IN (SELECT item_id FROM items) THEN '{UNKNOWN_ITEM}'")
     db.execute(f"""
         CREATE TABLE sifted AS
-        WITH parsed AS (SELECT file, line, fault, {", ".join(values)} FROM raw)
+        WITH cleaned AS (SELECT file, line, fault, {", ".join(texts)} FROM raw),
+        parsed AS (SELECT file, line, fault, {", ".join(values)} FROM cleaned)
         SELECT file, line, {", ".join(column for column, _ in cells.values())},
             CASE WHEN fault IS NOT NULL THEN fault {" ".join(rules)} END AS reason
         FROM parsed""")

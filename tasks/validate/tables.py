@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from clicktower.errors import InputError
 from clicktower.settings import Data
@@ -76,6 +77,7 @@ def field_name(heading: str) -> str:
     return "_".join(words) or heading.strip()
 
 
+@lru_cache(maxsize=4096)
 def fold(heading: str) -> str:
     """The form in which `Item ID`, `itemId` and `item_id` are equal."""
     return field_name(heading).replace("_", "")
