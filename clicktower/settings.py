@@ -128,7 +128,7 @@ class Train:
     mined_negatives: Count = Field(2, description="added to each click whose query has any")
     label_weight: Positive = Field(3.0, description="clicks that a person's label is worth")
     batch_size: Annotated[int, Field(strict=True, ge=2)] = 512
-    learning_rate: Positive = 0.1
+    learning_rate: Positive = 0.08
     warmup_epochs: Count = 2
     epochs: Count = Field(8, description="on clicks, at most")
     patience: Size = Field(2, description="epochs without a gain before stopping")

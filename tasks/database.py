@@ -1,8 +1,10 @@
 """The DuckDB connection that every stage uses."""
 
+import glob
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import duckdb
 
@@ -22,3 +24,8 @@ def connect(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config=config) as db:
             db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             yield db
+
+
+def open_parquet(db: duckdb.DuckDBPyConnection, path: Path, view: str) -> None:
+    """Name one of our own Parquet files, with its rows numbered in `file_row_number`."""
+    db.read_parquet(glob.escape(str(path)), file_row_number=True).create_view(view)

@@ -1,0 +1,81 @@
+"""BM25 over each kind of token."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clicktower.arrays import Array, Stored, find, top
+from clicktower.tokens import Kind, kinds_of
+
+K1, B = 0.9, 0.4
+TERMS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER)
+
+# Each signal is BM25 over some kinds of token. Plain BM25 is their sum under these fixed weights.
+SIGNALS: dict[str, tuple[tuple[Kind, ...], float]] = {
+    "terms": (TERMS, 1.0),
+    "numbers": ((Kind.NUMBER,), 0.0),
+    "pairs": ((Kind.PAIR,), 0.15),
+    "joined": ((Kind.JOINED,), 0.15),
+    "trigrams": ((Kind.TRIGRAM,), 0.2),
+    "words": ((Kind.WORD,), 0.0),
+    "sounds": ((Kind.SOUND,), 0.0),
+    "sound_pairs": ((Kind.SOUND_PAIR,), 0.0),
+}
+_MEMBERS = np.array([[kind in kinds for kind in Kind] for kinds, _ in SIGNALS.values()], np.float32)
+_PLAIN = np.array([weight for _, weight in SIGNALS.values()], np.float32) @ _MEMBERS
+
+
+def idf(frequency: Array, items: int) -> Array:
+    return np.log1p((items - frequency + 0.5) / (frequency + 0.5)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class LexicalIndex(Stored):
+    keys: Array  # sorted
+    offsets: Array  # of each key's postings
+    items: Array  # sorted within a key
+    impacts: Array  # BM25's frequency and length factor
+    lengths: Array  # per item: its terms, and their summed IDF
+
+    def match(self, keys: Array) -> "Match":
+        places, found = find(self.keys, keys)
+        return Match(self, np.unique(places[found]))
+
+
+class Match:
+    """The postings of one query's tokens."""
+
+    def __init__(self, index: LexicalIndex, tokens: Array) -> None:
+        starts, ends = index.offsets[tokens], index.offsets[tokens + 1]
+        self.catalog_size = len(index.lengths)
+        self.kinds = kinds_of(index.keys[tokens])
+        self.idf = idf(ends - starts, self.catalog_size)
+        spans = list(map(slice, starts.tolist(), ends.tolist()))
+        self.items = [index.items[span] for span in spans]
+        self.impacts = [index.impacts[span] for span in spans]
+
+    def search(self, k: int) -> tuple[Array, Array]:
+        """The best items by plain BM25, and their scores. An item that shares no token is left out."""
+        weights = self.idf * _PLAIN[self.kinds]
+        scores = np.zeros(self.catalog_size, np.float32)
+        for token in np.flatnonzero(weights):
+            np.add.at(scores, self.items[token], self.impacts[token] * weights[token])
+        matched = np.flatnonzero(scores > 0)
+        best = matched[top(scores[matched], k)]
+        return best, scores[best]
+
+    def signals(self, items: Array) -> Array:
+        """Shape (items, 2 * signals): each signal's BM25, then the IDF that it matched.
+
+        Both are divided by the root of the IDF on offer, so that one set of weights suits short and long
+        queries.
+        """
+        impacts = np.zeros((len(self.items), len(items)), np.float32)
+        needles = items.astype(np.int32)
+        for token, postings in enumerate(self.items):
+            places = postings.searchsorted(needles)
+            impacts[token] = self.impacts[token].take(places, mode="clip")
+            impacts[token] *= postings.take(places, mode="clip") == needles
+        weights = _MEMBERS[:, self.kinds] * self.idf
+        weights /= np.sqrt(1 + weights.sum(1, keepdims=True))
+        return np.concatenate([weights @ impacts, weights @ (impacts > 0)]).T

@@ -1,0 +1,23 @@
+"""The click memory: what shoppers chose for this very query."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clicktower.arrays import Array, Stored
+
+
+@dataclass(frozen=True)
+class ClickMemory(Stored):
+    """One entry per clicked (query, item), sorted by query key and then most clicked first."""
+
+    keys: Array
+    items: Array
+    clicks: Array  # shape (entries, 2): shoppers, and shoppers weighted by how recent they are
+    popularity: Array  # shape (catalog, 2): the same, summed over all queries
+
+    def recall(self, key: int, k: int) -> tuple[Array, Array]:
+        """Up to k items chosen for the query, and their clicks."""
+        start, end = (self.keys.searchsorted(np.int64(key), side) for side in ("left", "right"))
+        entries = slice(start, min(end, start + k))
+        return self.items[entries], self.clicks[entries]

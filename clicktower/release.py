@@ -1,0 +1,66 @@
+"""A release: one immutable folder, named by the hash of its content."""
+
+import json
+from pathlib import Path
+
+import xxhash
+
+from clicktower.errors import ReleaseError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+# The parts of a release. Stages write them under the same names.
+CATALOG, TOKENIZER, TOWERS, VECTORS = "catalog", "tokenizer", "towers", "vectors"
+LEXICAL, MEMORY, BLEND, METRICS = "lexical", "memory", "blend.json", "metrics.json"
+
+
+def _checksum(path: Path) -> str:
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _release_id(files: dict[str, str]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps([FORMAT, files], sort_keys=True).encode())
+
+
+def seal(folder: Path) -> str:
+    """Write the manifest of everything in the folder, and return the release's id."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST)
+    files = {path.relative_to(folder).as_posix(): _checksum(path) for path in paths}
+    release = _release_id(files)
+    (folder / MANIFEST).write_text(
+        json.dumps({"format": FORMAT, "id": release, "files": files}, indent=2) + "\n"
+    )
+    return release
+
+
+def verify(folder: Path) -> str:
+    """Check every file against the manifest, and return the release's id."""
+
+    def damaged(what: str) -> ReleaseError:
+        return ReleaseError(
+            f"The release in {folder} is damaged: {what}. Copy it again, or run `clicktower run`."
+        )
+
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format"] != FORMAT:
+            raise ReleaseError(
+                f"The release in {folder} has format {manifest['format']}, and this clicktower reads format "
+                f"{FORMAT}. Upgrade clicktower."
+            )
+        release, files = manifest["id"], dict(manifest["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise damaged(f"{MANIFEST} cannot be read") from None
+    if release != _release_id(files):
+        raise damaged(f"{MANIFEST} was edited")
+    for name, checksum in files.items():
+        if not (folder / name).is_file():
+            raise damaged(f"{name} is missing")
+        if _checksum(folder / name) != checksum:
+            raise damaged(f"{name} is cut short, changed or from another release")
+    return release

@@ -1,0 +1,93 @@
+"""Searching a release from Python."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from clicktower import release
+from clicktower.blend import Blend
+from clicktower.catalog import Catalog
+from clicktower.encoder import QueryEncoder
+from clicktower.errors import InputError, ReleaseError
+from clicktower.lexical import LexicalIndex
+from clicktower.memory import ClickMemory
+from clicktower.ranker import MODES, Mode, Ranker
+from clicktower.registry import Registry
+from clicktower.tokens import Tokenizer
+from clicktower.vectors import VectorIndex
+from clicktower.workspace import Workspace
+
+MAX_K = 1000
+
+
+class Result(dict[str, object]):
+    """One found item. It is the dict that `search --json` prints, with its keys as attributes too."""
+
+    item_id: str
+    title: str
+    score: float
+
+    def __getattr__(self, name: str) -> object:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+class Searcher:
+    """One release, opened for searching. It stays on that release until it is opened again."""
+
+    def __init__(self, folder: Path) -> None:
+        self.release = release.verify(folder)
+        self._catalog = Catalog.load(folder / release.CATALOG)
+        self._ranker = Ranker(
+            Tokenizer.load(folder / release.TOKENIZER),
+            QueryEncoder(folder / release.TOWERS),
+            VectorIndex.load(folder / release.VECTORS),
+            LexicalIndex.load(folder / release.LEXICAL),
+            ClickMemory.load(folder / release.MEMORY),
+            self._catalog.groups,
+            Blend.load(folder / release.BLEND),
+        )
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Searcher":
+        """Open a release's folder, or the live release of a workspace."""
+        folder = Path(path).expanduser()
+        if (folder / release.MANIFEST).exists() or (folder / release.TOWERS).exists():
+            return cls(folder)
+        registry = Registry(Workspace(folder).releases)
+        live = registry.live()
+        if live is None:
+            raise ReleaseError(
+                f"{folder} holds no published release. Run `clicktower run` in a workspace first."
+            )
+        return cls(registry.folder / live)
+
+    def search(self, query: str, k: int = 10, mode: Mode = "hybrid", user: str | None = None) -> list[Result]:
+        """The best k items, best first.
+
+        A release holds nothing about users, so each `user` is an unknown one and gets the anonymous result.
+        """
+        return next(self.search_many([query], k, mode))
+
+    def search_many(
+        self, queries: Sequence[str], k: int = 10, mode: Mode = "hybrid"
+    ) -> Iterator[list[Result]]:
+        """The results of each query in turn; faster than one search at a time."""
+        if mode not in MODES:
+            raise InputError(f"mode is {mode!r}; expected one of {', '.join(MODES)}.")
+        if not 1 <= k <= MAX_K:
+            raise InputError(f"k is {k}; expected 1 to {MAX_K:,}.")
+        if isinstance(queries, str):
+            raise InputError("search_many takes a list of queries; search takes one.")
+        cells = self._catalog.cells
+        return (
+            [
+                Result(item_id=item_id, title=title, score=score)
+                for item_id, title, score in zip(
+                    cells(items, 0), cells(items, 1), scores.tolist(), strict=True
+                )
+            ]
+            for items, scores in self._ranker.rank(queries, k, mode)
+        )

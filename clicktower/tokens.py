@@ -1,0 +1,164 @@
+"""Units to tokens of several kinds, each a 64-bit key with its kind in the top bits.
+
+Keys are hashes, so a release holds no word of any logged query. The hash is a polynomial: the key of two
+units written together comes from their own hashes by array arithmetic, and `sk-ii` meets `skii`.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+import Stemmer
+
+from clicktower.arrays import Array, Stored, gather, offsets_of
+from clicktower.text import CHARACTERS, END_OF_TEXT, fold, units
+
+
+class Kind(IntEnum):
+    CHARACTER = 0  # 裙
+    STEM = 1  # dress, for dresses
+    NUMBER = 2  # 3090, 1.5
+    TRIGRAM = 3  # #dr, dre, res: survives typos
+    SOUND = 4  # qun: survives homophones
+    PAIR = 5  # two units in a row, one of them a character: 长裙, 5米
+    JOINED = 6  # one to three words and numbers written together: skii, rtx3090, 5w30
+    SOUND_PAIR = 7  # chang qun
+    WORD = 8  # a word by jieba: 连衣裙
+    FIELD = 9  # a value of a categorical field, for the item tower
+
+
+KIND_SHIFT = 60
+FIRST_SOUND, LAST_SOUND = 0x3400, 0x9FFF
+MAX_WORD_CHARACTERS = 4
+
+_BASE = 0x9E3779B97F4A7C15
+_MASK = 2**64 - 1
+_END = 15
+_IS_CHARACTER = re.compile(f"[{CHARACTERS}]").match
+
+
+def text_hash(text: str) -> int:
+    value = 0
+    for character in text:
+        value = (value * _BASE + ord(character)) & _MASK
+    return value
+
+
+def keys_of(hashes: Array, kinds: Array | int) -> Array:
+    return (hashes * np.uint64(_BASE)) >> np.uint64(64 - KIND_SHIFT) | np.uint64(kinds) << np.uint64(
+        KIND_SHIFT
+    )
+
+
+def kinds_of(keys: Array) -> Array:
+    return (keys >> np.uint64(KIND_SHIFT)).astype(np.uint8)
+
+
+@lru_cache(maxsize=2**17)
+def _describe(unit: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Kind, first code point, hash and shift as written, the same of the stem; then the trigrams' hashes."""
+    stem, kind = unit, Kind.NUMBER
+    if unit == END_OF_TEXT:
+        return (_END, 0, 0, 0, 0, 0), ()
+    if _IS_CHARACTER(unit):
+        kind = Kind.CHARACTER
+    elif unit[0].isdigit():
+        stem = unit = unit.replace(",", "")
+    else:
+        # A Stemmer must not be shared between threads, and costs little to make.
+        stem, kind = Stemmer.Stemmer("english", 0).stemWord(unit), Kind.STEM
+    marked = f"#{unit}#" if kind == Kind.STEM else ""
+    trigrams = tuple(text_hash(marked[start : start + 3]) for start in range(len(marked) - 2))
+    written, stemmed = ((text_hash(form), pow(_BASE, len(form), 2**64)) for form in (unit, stem))
+    return (kind, ord(unit[0]), *written, *stemmed), trigrams
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Every token of some texts, text after text, repeats included."""
+
+    offsets: Array
+    keys: Array
+    positions: Array  # of the token's first unit within its text
+
+    def spans(self) -> Iterator[slice]:
+        return itertools.starmap(slice, itertools.pairwise(self.offsets.tolist()))
+
+
+@dataclass(frozen=True)
+class Tokenizer(Stored):
+    sounds: Array  # hash of each character's pinyin, from FIRST_SOUND on; 0 where it has none
+
+    def __call__(self, texts: Sequence[str], cut: Callable[[str], Iterable[str]] | None = None) -> Tokens:
+        """Tokenise titles with a word cutter, and queries without one.
+
+        A query offers every short run of its characters as a word, and those that the cutter found in some
+        title will match. So searching loads no dictionary, and a query cannot be cut the wrong way.
+        """
+        sequence = units(texts)
+        numbers = {unit: number for number, unit in enumerate(dict.fromkeys(sequence))}
+        described = [_describe(unit) for unit in numbers]
+        unit = np.fromiter(map(numbers.__getitem__, sequence), np.intp, len(sequence))
+        table = np.array([row for row, _ in described], np.uint64).reshape(-1, 6).T
+        kind, code, written, written_shift, stem, stem_shift = table[:, unit]
+        is_end, is_character, is_number = kind == _END, kind == Kind.CHARACTER, kind == Kind.NUMBER
+        is_latin = ~(is_end | is_character)
+        starts = np.concatenate([[0], np.flatnonzero(is_end) + 1])
+        places: list[Array] = []
+        keys: list[Array] = []
+
+        def add(token_kind: Array | int, hashes: Array, where: Array) -> None:
+            places.append(np.flatnonzero(where))
+            keys.append(keys_of(hashes, token_kind)[places[-1]])
+
+        add(kind, stem, ~is_end)
+
+        trigrams = np.array([value for _, values in described for value in values], np.uint64)
+        picks, counts = gather(offsets_of(np.array([len(values) for _, values in described], int)), unit)
+        places.append(np.repeat(np.arange(len(unit)), counts))
+        keys.append(keys_of(trigrams, Kind.TRIGRAM)[picks])
+
+        # Two numbers in a row are kept apart: 1/2 is not 12.
+        written = written + np.append(is_number[:-1] & is_number[1:], False)[: len(unit)] * np.uint64(2**40)
+        two = written[:-1] * stem_shift[1:] + stem[1:]
+        three = (written[:-2] * written_shift[1:-1] + written[1:-1]) * stem_shift[2:] + stem[2:]
+        both_latin = is_latin[:-1] & is_latin[1:]
+        add(Kind.PAIR, two, ~(is_end[:-1] | is_end[1:] | both_latin))
+        add(Kind.JOINED, stem, is_latin & ~is_number)
+        add(Kind.JOINED, two, both_latin)
+        add(
+            Kind.JOINED,
+            three,
+            both_latin[:-1] & both_latin[1:] & (is_number[:-2] | is_number[1:-1] | is_number[2:]),
+        )
+
+        in_table = (code >= FIRST_SOUND) & (code <= LAST_SOUND)
+        sound = self.sounds[np.where(in_table, code - FIRST_SOUND, 0)] * in_table
+        spoken = sound > 0
+        add(Kind.SOUND, sound, spoken)
+        add(Kind.SOUND_PAIR, sound[:-1] * np.uint64(_BASE**7 & _MASK) + sound[1:], spoken[:-1] & spoken[1:])
+
+        if cut is None:
+            word, whole = code, is_character
+            for extra in range(1, MAX_WORD_CHARACTERS):
+                word, whole = word[:-1] * np.uint64(_BASE) + code[extra:], whole[:-1] & is_character[extra:]
+                add(Kind.WORD, word, whole)
+        else:
+            words = [
+                [word for word in cut(fold(text)) if 1 < len(word) <= MAX_WORD_CHARACTERS] for text in texts
+            ]
+            hashes = {word: text_hash(word) for word in set().union(*words)}
+            places.append(np.repeat(starts[:-1], [len(found) for found in words]))
+            keys.append(
+                keys_of(np.array([hashes[w] for found in words for w in found], np.uint64), Kind.WORD)
+            )
+
+        place = np.concatenate(places)
+        order = np.argsort(place, kind="stable")
+        place = place[order]
+        offsets = place.searchsorted(starts)
+        return Tokens(offsets, np.concatenate(keys)[order], place - np.repeat(starts[:-1], np.diff(offsets)))

@@ -1,0 +1,75 @@
+"""The token table that both towers share."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from clicktower.tokens import Kind
+
+QUERY, ITEM = 0, 1
+KIND_WEIGHTS = {Kind.TRIGRAM: 0.45, Kind.SOUND: 0.5}
+
+
+class Bags(NamedTuple):
+    """Texts as rows of the table: text i is rows[offsets[i]:offsets[i + 1]]."""
+
+    offsets: Tensor
+    rows: Tensor
+    positions: Tensor
+
+
+class TokenTable(nn.Module):
+    """A text's vector is the weighted sum of its tokens' vectors.
+
+    Vectors start random, and so nearly at right angles: the untrained model already matches words. A
+    token's weight is the root of its IDF times learned gains for the token, for its kind and, in an item,
+    for its position. Field values start at zero, so that a brand not yet trained on moves no item.
+    """
+
+    kinds: Tensor
+    prior: Tensor
+
+    def __init__(self, kinds: Tensor, idf: Tensor, width: int, positions: int) -> None:
+        super().__init__()
+        self.register_buffer("kinds", kinds.long())
+        kind_weights = torch.tensor([KIND_WEIGHTS.get(kind, 1.0) for kind in Kind])
+        self.register_buffer("prior", idf.sqrt() * kind_weights[self.kinds])
+        scale = (self.kinds != Kind.FIELD) / width**0.5
+        self.vectors = nn.Parameter(torch.randn(len(kinds), width).mul_(scale[:, None]))
+        self.token_gains = nn.Parameter(torch.zeros(2, len(kinds)))
+        self.kind_gains = nn.Parameter(torch.zeros(2, len(Kind)))
+        self.position_gains = nn.Parameter(torch.zeros(positions))
+
+    def gains(self) -> list[nn.Parameter]:
+        return [self.token_gains, self.kind_gains, self.position_gains]
+
+    def weights(self, side: int) -> Tensor:
+        """Each row's weight in a QUERY or an ITEM."""
+        # index_select rather than [], whose gradient is summed in an order that varies between runs.
+        return self.prior * (self.token_gains[side] + self.kind_gains[side].index_select(0, self.kinds)).exp()
+
+    def _token_weights(self, bags: Bags, side: int) -> Tensor:
+        weights = self.weights(side).index_select(0, bags.rows)
+        return (
+            weights * self.position_gains.exp().index_select(0, bags.positions) if side == ITEM else weights
+        )
+
+    def pool(self, bags: Bags, side: int) -> Tensor:
+        """Shape (texts, width), for use without gradients."""
+        return _weighted_sums(self.vectors, bags.rows, bags.offsets, self._token_weights(bags, side))
+
+    def forward(self, queries: Bags, items: Bags) -> tuple[Tensor, Tensor]:
+        """Pool both sides for training. The table's gradient is sparse, with each row in it once."""
+        used, places = torch.cat([queries.rows, items.rows]).unique(return_inverse=True)
+        offsets = torch.cat([queries.offsets, items.offsets[1:] + len(queries.rows)])
+        weights = torch.cat([self._token_weights(queries, QUERY), self._token_weights(items, ITEM)])
+        pooled = _weighted_sums(F.embedding(used, self.vectors, sparse=True), places, offsets, weights)
+        return pooled.tensor_split([len(queries.offsets) - 1])  # type: ignore[return-value]
+
+
+def _weighted_sums(vectors: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+    return F.embedding_bag(
+        rows, vectors, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )

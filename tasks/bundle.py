@@ -1,0 +1,40 @@
+"""The bundle stage: the candidate release, with its click memory brought up to the newest day."""
+
+import logging
+import os
+import shutil
+from pathlib import Path
+
+from clicktower import release
+from clicktower.settings import Settings
+from clicktower.tasks.memory import build_memory
+from clicktower.tasks.tables import Split
+from clicktower.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+PARTS = {
+    release.CATALOG: "prepare",
+    release.TOKENIZER: "prepare",
+    release.TOWERS: "train",
+    release.VECTORS: "index",
+    release.LEXICAL: "index",
+}
+
+
+def _link(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # a file system without hard links
+        shutil.copyfile(source, target)
+
+
+def run(workspace: Workspace, settings: Settings) -> None:
+    shutil.rmtree(workspace.stage("bundle"), ignore_errors=True)
+    out = workspace.output("bundle")
+    for part, stage in PARTS.items():
+        shutil.copytree(workspace.stage(stage) / part, out / part, copy_function=_link)
+    shutil.copyfile(workspace.stage("evaluate") / release.BLEND, out / release.BLEND)
+    shutil.copyfile(workspace.metrics, out / release.METRICS)
+    build_memory(workspace.stage("prepare"), Split.TEST).save(out / release.MEMORY)
+    log.info(f"candidate {release.seal(out)}")

@@ -1,0 +1,28 @@
+"""The embed stage: a vector for every item, clicked or not."""
+
+import logging
+
+import numpy as np
+
+from clicktower import release
+from clicktower.settings import Settings
+from clicktower.tasks.progress import progress
+from clicktower.tasks.tables import Texts
+from clicktower.tasks.towers import embed_items, load_towers, pick_device
+from clicktower.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+BLOCK = 4096
+
+
+def run(workspace: Workspace, settings: Settings) -> None:
+    towers = load_towers(workspace.stage("train") / release.TOWERS).to(pick_device(settings.train.device))
+    items = Texts.load(workspace.stage("prepare") / "item_bags")
+    shape = (len(items), towers.table.vectors.shape[1])
+    vectors = np.lib.format.open_memmap(workspace.output("embed") / "vectors.npy", "w+", np.float16, shape)
+    for start in progress(range(0, len(items), BLOCK), "embedding"):
+        rows = np.arange(start, min(start + BLOCK, len(items)))
+        vectors[start : start + BLOCK] = embed_items(towers, items.take(rows)).half().cpu().numpy()
+    vectors.flush()
+    log.info(f"{shape[0]:,} vectors of width {shape[1]}")

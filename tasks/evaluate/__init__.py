@@ -1,0 +1,126 @@
+"""The evaluate stage: fit the blend on validation searches, then score test searches beside BM25."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clicktower import release
+from clicktower.arrays import Array, load_array
+from clicktower.blend import Blend
+from clicktower.catalog import Catalog
+from clicktower.encoder import QueryEncoder
+from clicktower.lexical import LexicalIndex
+from clicktower.memory import ClickMemory
+from clicktower.ranker import MODES, Proposal, Ranker
+from clicktower.settings import Settings
+from clicktower.tasks.evaluate.fit import fit_blend
+from clicktower.tasks.evaluate.health import tower_faults
+from clicktower.tasks.metrics import METRICS
+from clicktower.tasks.probes import encode_probes
+from clicktower.tasks.progress import progress
+from clicktower.tasks.tables import Searches, Split, Texts
+from clicktower.tokens import Tokenizer
+from clicktower.vectors import TUNING_FILE, VectorIndex
+from clicktower.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+Judged = list[dict[int, int]]
+
+
+def _by_query(
+    ranker: Ranker, searches: Searches, texts: pa.ChunkedArray, what: str
+) -> Iterator[tuple[Proposal, Judged]]:
+    """Each distinct query's proposal, with the judgements of its searches."""
+    judged: dict[int, Judged] = {}
+    for query, gains in zip(searches.queries.tolist(), searches.judgements(ranker.groups), strict=True):
+        judged.setdefault(query, []).append(gains)
+    proposals = ranker.propose(texts.take(list(judged)).to_pylist())
+    return zip(progress(proposals, what, len(judged)), judged.values(), strict=True)
+
+
+def fit_on(ranker: Ranker, searches: Searches, texts: pa.ChunkedArray) -> Blend | None:
+    """None when no source proposed any clicked item."""
+    candidates, chosen = [], []
+    for proposal, judged in _by_query(ranker, searches, texts, "fitting the blend"):
+        found = ranker.candidates(proposal)
+        groups, votes = ranker.groups[found.items], np.zeros(len(found.items))
+        for gains in judged:
+            vote = np.sum([(groups == group) * gain for group, gain in gains.items()], axis=0)
+            votes += vote / max(vote.sum(), 1)
+        if votes.any():
+            candidates.append(found)
+            chosen.append(votes)
+    return fit_blend(candidates, chosen) if candidates else None
+
+
+def score_on(ranker: Ranker, searches: Searches, texts: pa.ChunkedArray) -> dict[str, Array]:
+    """For each mode, an array of shape (searches, METRICS), from ranking the whole catalog."""
+    scores: dict[str, list[list[float]]] = {mode: [] for mode in MODES}
+    for proposal, judged in _by_query(ranker, searches, texts, "scoring"):
+        for mode in MODES:
+            ranked = ranker.groups[ranker.order(proposal, 100, mode)[0]].tolist()
+            scores[mode] += [[metric(ranked, gains) for metric in METRICS.values()] for gains in judged]
+    return {mode: np.array(rows) for mode, rows in scores.items()}
+
+
+def summarise(scores: dict[str, Array]) -> dict[str, Any]:
+    summary: dict[str, Any] = {
+        mode: dict(zip(METRICS, rows.mean(0).round(4).tolist(), strict=True)) for mode, rows in scores.items()
+    }
+    gains = scores["hybrid"][:, 0] - scores["bm25"][:, 0]
+    error = gains.std() / np.sqrt(max(len(gains) - 1, 1))
+    summary["gain_over_bm25"] = {
+        "ndcg@10": round(float(gains.mean()), 5),
+        "standard_error": round(float(error), 5),
+    }
+    return summary
+
+
+def run(workspace: Workspace, settings: Settings) -> None:
+    prepared, indexed = workspace.stage("prepare"), workspace.stage("index")
+    towers = workspace.stage("train") / release.TOWERS
+    texts = pq.ParquetFile(prepared / "queries.parquet").read(["text"])["text"]
+    validation, test = (
+        Searches.load(prepared / "searches" / s.folder) for s in (Split.VALIDATION, Split.TEST)
+    )
+    ranker = Ranker(
+        Tokenizer.load(prepared / release.TOKENIZER),
+        QueryEncoder(towers),
+        VectorIndex.load(indexed / release.VECTORS),
+        LexicalIndex.load(indexed / release.LEXICAL),
+        ClickMemory.load(indexed / release.MEMORY / Split.TRAIN.folder),
+        Catalog.load(prepared / release.CATALOG).groups,
+        Blend.fixed(),
+    )
+    faults = tower_faults(
+        load_array(workspace.stage("embed") / "vectors.npy"),
+        Texts.load(prepared / "item_bags"),
+        encode_probes(prepared, towers, settings.seed),
+    )
+    enough = min(len(validation), len(test)) >= settings.evaluate.min_searches
+    fitted = fit_on(ranker, validation, texts) if enough and not faults else None
+    memory = ClickMemory.load(indexed / release.MEMORY / Split.VALIDATION.folder)
+    ranker = replace(ranker, blend=fitted or ranker.blend, memory=memory)
+    ranker.blend.save(workspace.output("evaluate") / release.BLEND)
+
+    metrics: dict[str, Any] = {"test_searches": len(test), "blend": "fitted" if fitted else "fixed"}
+    if len(test) and not faults:
+        metrics |= summarise(score_on(ranker, test, texts))
+        for mode in MODES:
+            log.info(
+                f"{mode:<6} " + "  ".join(f"{name} {value:.4f}" for name, value in metrics[mode].items())
+            )
+    log.info(f"{len(test):,} test searches, {metrics['blend']} blend")
+    metrics["index_recall@100"] = json.loads((indexed / release.VECTORS / TUNING_FILE).read_text())[
+        "recall@100"
+    ]
+    if faults:
+        metrics["fault"] = "; ".join(faults)
+    workspace.metrics.write_text(json.dumps(metrics, indent=2) + "\n")

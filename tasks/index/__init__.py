@@ -1,0 +1,31 @@
+"""The index stage: the three sources of candidates."""
+
+import logging
+
+from clicktower import release
+from clicktower.arrays import load_array
+from clicktower.settings import Settings
+from clicktower.tasks.index.lexical import build_lexical_index
+from clicktower.tasks.index.vectors import build_vector_index
+from clicktower.tasks.memory import build_memory
+from clicktower.tasks.probes import encode_probes
+from clicktower.tasks.tables import Split, Titles
+from clicktower.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def run(workspace: Workspace, settings: Settings) -> None:
+    prepared, out = workspace.stage("prepare"), workspace.output("index")
+    build_lexical_index(Titles.load(prepared / "titles")).save(out / release.LEXICAL)
+    # Validation and test searches each meet a memory of only what came before them.
+    for split in (Split.TRAIN, Split.VALIDATION):
+        build_memory(prepared, split).save(out / release.MEMORY / split.folder)
+
+    vectors = load_array(workspace.stage("embed") / "vectors.npy")
+    probes = encode_probes(prepared, workspace.stage("train") / release.TOWERS, settings.seed)
+    tuning = build_vector_index(
+        vectors, probes.reshape(-1, vectors.shape[1]), settings.index, settings.seed, out / release.VECTORS
+    )
+    recall = "not measured" if tuning["recall@100"] is None else f"{tuning['recall@100']:.3f}"
+    log.info(f"FAISS {tuning['layout']}; Recall@100 against exact search: {recall}")

@@ -1,0 +1,31 @@
+"""Building the BM25 postings."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from clicktower.lexical import K1, TERMS, B, LexicalIndex, idf
+from clicktower.tasks.tables import Titles
+from clicktower.tokens import kinds_of
+
+
+def build_lexical_index(titles: Titles) -> LexicalIndex:
+    """A title's length is its number of terms, for every kind of token."""
+    shape = (len(titles), len(titles.keys))
+    offsets = titles.offsets.astype(np.int32 if len(titles.tokens) < 2**31 else np.int64)
+    counts = csr_array((np.ones(len(titles.tokens), np.float32), titles.tokens, offsets), shape).tocsc()
+    counts.sum_duplicates()
+    is_term = np.isin(kinds_of(titles.keys), TERMS).astype(np.float32)
+    lengths = counts @ is_term
+    saturation = (K1 * (1 - B + B * lengths / max(lengths.mean(), 1))).astype(np.float32)[counts.indices]
+    saturation += counts.data
+    impacts = np.divide(counts.data, saturation, out=saturation)
+    impacts *= K1 + 1
+    counts.data[:] = 1
+    rarities = counts @ (is_term * idf(np.diff(counts.indptr), len(titles)))
+    return LexicalIndex(
+        titles.keys,
+        counts.indptr.astype(np.int64),
+        counts.indices.astype(np.int32, copy=False),
+        impacts,
+        np.column_stack([lengths, rarities]),
+    )

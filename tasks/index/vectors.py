@@ -1,0 +1,99 @@
+"""Choosing, building and tuning the FAISS index, against exact search."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+
+from clicktower.arrays import Array
+from clicktower.settings import Index
+from clicktower.vectors import INDEX_FILE, TUNING_FILE, VectorIndex
+
+K = 100
+BLOCK = 20_000
+TRAINING_VECTORS = 5000
+# Below this, a scan of the short codes is about as quick as picking lists, and needs no clustering.
+MIN_PARTITIONED_ITEMS = 300_000
+
+
+def _floats(vectors: Array) -> Array:
+    # A diverged model is for the gate to refuse, with its reason; FAISS would only abort.
+    return np.nan_to_num(vectors.astype(np.float32), copy=False, posinf=0, neginf=0)
+
+
+def _blocks(vectors: Array) -> Iterator[Array]:
+    return (_floats(vectors[start : start + BLOCK]) for start in range(0, len(vectors), BLOCK))
+
+
+def layouts(items: int, width: int, settings: Index) -> Iterator[tuple[str, list[dict[str, int]]]]:
+    """FAISS factory strings, each with its search parameters. Both go from quickest to surest."""
+    scan = f"PQ{width // 2}x4fs,Refine(SQ8)"
+    if items > max(settings.max_exact_items, 1000):
+        if items >= MIN_PARTITIONED_ITEMS:
+            lists = 2 ** round(math.log2(items) / 2)
+            yield (
+                f"IVF{lists},{scan}",
+                [{"k_factor_rf": 4, "nprobe": lists // part} for part in (32, 16, 8, 4, 2)],
+            )
+        yield scan, [{"k_factor_rf": factor} for factor in (2, 3, 4, 8, 16)]
+    yield "Flat", [{}]
+
+
+def _build(layout: str, vectors: Array, seed: int) -> faiss.Index:
+    index = faiss.index_factory(vectors.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
+    if not index.is_trained:
+        lists = faiss.try_extract_index_ivf(index)
+        size = 40 * lists.nlist if lists else TRAINING_VECTORS
+        index.train(_floats(vectors[np.sort(np.random.default_rng(seed).permutation(len(vectors))[:size])]))
+    for block in _blocks(vectors):
+        index.add(block)
+    return index
+
+
+class ExactSearch:
+    """The true top K of some probe queries, found a block of items at a time."""
+
+    def __init__(self, vectors: Array, probes: Array) -> None:
+        self.vectors, self.probes, self.k = vectors, probes, min(K, len(vectors))
+        best = np.zeros((len(probes), 0), np.float32)
+        for block in _blocks(vectors):
+            scores = np.concatenate([best, probes @ block.T], axis=1)
+            best = np.partition(scores, -self.k, axis=1)[:, -self.k :]
+        self.thresholds = best.min(1)
+
+    def recall(self, index: VectorIndex) -> float | None:
+        """An item that ties with the last of the true top K is as good as it. None without probes."""
+        found = index.search(self.probes[:, None], self.k)
+        hits = [
+            (_floats(self.vectors[items]) @ probe >= threshold - 1e-5).sum()
+            for items, probe, threshold in zip(found, self.probes, self.thresholds, strict=True)
+        ]
+        return float(np.mean(hits)) / self.k if hits else None
+
+
+def build_vector_index(
+    vectors: Array, probes: Array, settings: Index, seed: int, folder: Path
+) -> dict[str, Any]:
+    """Save the quickest index that finds enough of what exact search finds, and describe it."""
+    probes = _floats(probes)
+    exact = ExactSearch(vectors, probes[probes.any(1)])
+    for layout, tunings in layouts(len(vectors), vectors.shape[1], settings):
+        index = VectorIndex(_build(layout, vectors, seed))
+        for parameters in tunings:
+            index.tune(parameters)
+            recall = exact.recall(index)
+            if layout == "Flat" or (recall is not None and recall >= settings.min_recall):
+                tuning = {
+                    "layout": layout,
+                    "parameters": parameters,
+                    "recall@100": recall and round(recall, 4),
+                }
+                folder.mkdir(parents=True, exist_ok=True)
+                faiss.write_index(index.index, str(folder / INDEX_FILE))
+                (folder / TUNING_FILE).write_text(json.dumps(tuning, indent=2) + "\n")
+                return tuning
+    raise AssertionError("the last layout is exact")

@@ -1,0 +1,57 @@
+"""The prepare stage: split the log, and turn all text into arrays once."""
+
+import logging
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from clicktower import release
+from clicktower.settings import Settings
+from clicktower.tasks.chinese import make_tokenizer
+from clicktower.tasks.database import connect
+from clicktower.tasks.prepare.split import SplitLog
+from clicktower.tasks.prepare.titles import pack_catalog, tokenize_catalog
+from clicktower.tasks.prepare.vocabulary import build_vocabulary, query_bags
+from clicktower.tasks.tables import Split
+from clicktower.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def run(workspace: Workspace, settings: Settings) -> None:
+    validated, out = workspace.stage("validate"), workspace.output("prepare")
+    with connect(workspace) as db:
+        clicks = SplitLog(db, validated, settings.prepare, settings.seed)
+        queries = clicks.queries()
+        clicks.write_evidence(out / "evidence")
+        for split in Split:
+            clicks.clicks(through=split).save(out / "clicks" / split.folder)
+        held_out = {split: clicks.held_out(split) for split in (Split.VALIDATION, Split.TEST)}
+    pq.write_table(queries, out / "queries.parquet")
+    for split, searches in held_out.items():
+        searches.save(out / "searches" / split.folder)
+    validation, test = map(len, held_out.values())
+    log.info(
+        f"{clicks.searches - validation - test:,} searches train, {validation:,} validate and {test:,} test"
+        + (
+            f", split by {'time' if clicks.timed else 'query'}"
+            if validation + test
+            else ": too few to hold any out"
+        )
+    )
+
+    catalog = pq.ParquetFile(validated / "catalog.parquet").read()
+    pack_catalog(catalog).save(out / release.CATALOG)
+    tokenizer = make_tokenizer()
+    tokenizer.save(out / release.TOKENIZER)
+    titles = tokenize_catalog(catalog, tokenizer)
+    titles.save(out / "titles")
+
+    train_end, validation_end = np.searchsorted(queries["split"].to_numpy(), [Split.VALIDATION, Split.TEST])
+    tokens = tokenizer(queries["text"][:validation_end].to_pylist())
+    known = tokens.keys[: tokens.offsets[train_end]]
+    vocabulary, items = build_vocabulary(titles, known, settings.prepare.max_vocabulary)
+    vocabulary.save(out / "vocabulary")
+    items.save(out / "item_bags")
+    query_bags(tokens, vocabulary).save(out / "query_bags")
+    log.info(f"{len(items):,} items and {train_end:,} queries use {len(vocabulary.keys):,} tower tokens")

@@ -1,0 +1,149 @@
+"""The validated log as numbered searches, split into training, validation and test."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+
+from clicktower.arrays import offsets_of
+from clicktower.settings import Prepare
+from clicktower.tasks.database import open_parquet
+from clicktower.tasks.tables import Clicks, Searches, Split
+from clicktower.text import query_key
+
+# Fewer held-out searches than this measure little, and a log under four times this cannot spare them.
+MIN_HELD_OUT = 250
+
+
+def held_out_sizes(searches: int, settings: Prepare) -> tuple[int, int]:
+    """How many searches go to validation, and how many to test."""
+    if searches < 4 * MIN_HELD_OUT:
+        return 0, 0
+    validation, test = (
+        min(max(int(share * searches), MIN_HELD_OUT), settings.max_held_out) if share else 0
+        for share in (settings.validation_share, settings.test_share)
+    )
+    return min(validation, searches - test - 1), test
+
+
+class SplitLog:
+    """The log and the labels in DuckDB, with queries and items as row numbers.
+
+    Training's queries are numbered first, so nothing that training reads depends on held-out searches.
+    """
+
+    def __init__(self, db: DuckDBPyConnection, validated: Path, settings: Prepare, seed: int) -> None:
+        self.db, self.settings = db, settings
+        for table in ("catalog", "clicks", "labels"):
+            open_parquet(db, validated / f"{table}.parquet", f"raw_{table}")
+        self.timed = bool(self._count("SELECT count(timestamp) FROM raw_clicks"))
+        # What is held out whole: a search or, in a log without times, a query.
+        self.unit = "search" if self.timed else "key::UBIGINT"
+        self._read()
+        self.searches = self._count("SELECT count(DISTINCT unit) FROM first_clicks")
+        self._split(seed)
+
+    def _count(self, sql: str) -> int:
+        return self.db.execute(sql).fetchall()[0][0]
+
+    def _read(self) -> None:
+        found = self.db.sql("SELECT query FROM raw_clicks UNION SELECT query FROM raw_labels")
+        texts = found.to_arrow_table()["query"]
+        keys = pa.array(map(query_key, texts.to_pylist()), pa.int64())
+        self.db.register("keyed", pa.table({"query": texts, "key": keys}))
+        self.db.execute(f"""
+            CREATE TABLE spellings AS SELECT query, key FROM keyed WHERE key <> 0;
+            CREATE TABLE items AS SELECT item_id, file_row_number::INTEGER AS item FROM raw_catalog;
+            CREATE VIEW labels AS
+                SELECT key, item, label, file_row_number AS line
+                FROM raw_labels JOIN spellings USING (query) JOIN items USING (item_id);
+            CREATE VIEW shown AS
+                SELECT key, item, timestamp, position, clicked,
+                       coalesce(search_id, user_id) IS NOT NULL OR timestamp IS NOT NULL AS has_search,
+                       hash(key, user_id, search_id, if(search_id IS NULL, timestamp, NULL)) AS search,
+                       if(coalesce(user_id, search_id) IS NULL, hash(file_row_number),
+                          hash(user_id IS NULL, coalesce(user_id, search_id))) AS shopper
+                FROM raw_clicks JOIN spellings USING (query) JOIN items USING (item_id);
+            -- However often a shopper repeats a click, it counts once.
+            CREATE TABLE first_clicks AS
+                SELECT key, item, min(timestamp) AS timestamp, min((timestamp, {self.unit}))[2] AS unit
+                FROM shown WHERE clicked GROUP BY key, item, shopper;
+        """)
+
+    def _split(self, seed: int) -> None:
+        validation, test = held_out_sizes(self.searches, self.settings)
+        # Labels of a held-out query cannot be trained on, so labelled queries are the last to be taken.
+        priority = "-epoch_us(min(timestamp))" if self.timed else "min(key) IN (SELECT key FROM labels)"
+        self.db.execute(f"""
+            CREATE TABLE held_out AS
+                WITH taken AS (
+                    SELECT unit, min(timestamp) AS timestamp, {priority} AS priority, hash(hash(unit, {seed})) AS lot
+                    FROM first_clicks GROUP BY unit ORDER BY priority, lot LIMIT {validation + test}
+                )
+                SELECT unit, timestamp, row_number() OVER (ORDER BY priority, lot) AS number,
+                       if(number <= {test}, {Split.TEST}, {Split.VALIDATION}) AS split
+                FROM taken;
+            CREATE VIEW clicks AS
+                SELECT key, item, first_clicks.timestamp, number, coalesce(split, {Split.TRAIN}) AS split
+                FROM first_clicks LEFT JOIN held_out USING (unit);
+            CREATE VIEW training_labels AS
+                SELECT key, item, label, line FROM labels
+                WHERE {self.timed} OR key::UBIGINT NOT IN (SELECT unit FROM held_out);
+            CREATE TABLE queries AS
+                WITH uses AS (SELECT key, split FROM clicks UNION SELECT key, {Split.TRAIN} FROM training_labels)
+                SELECT key, min(split) AS split, (row_number() OVER (ORDER BY min(split), key) - 1)::INTEGER AS query
+                FROM uses GROUP BY key;
+        """)
+
+    def queries(self) -> pa.Table:
+        """In order: each query's key, one spelling of it, and the first split that it occurs in."""
+        return self.db.sql("""
+            SELECT key, min(spellings.query) AS text, split FROM queries JOIN spellings USING (key)
+            GROUP BY key, split, queries.query ORDER BY queries.query
+        """).to_arrow_table()
+
+    def clicks(self, through: Split) -> Clicks:
+        """The clicks of every split up to this one, aged from its newest."""
+        columns = self.db.execute(
+            """
+            WITH known AS (SELECT key, item, epoch(timestamp) / 86400 AS day FROM clicks WHERE split <= $through),
+                 -- Not the maximum: one timestamp from 2099 would make every real click old.
+                 newest AS (SELECT quantile_disc(day, 0.99) AS today FROM known)
+            SELECT query AS queries, item AS items, count(*)::FLOAT AS shoppers,
+                   -- Summed as decimals, which gives the same bits in any order.
+                   sum(pow(0.5, greatest(today - day, 0) / $half_life)::DECIMAL(18, 9))::FLOAT AS recent
+            FROM known JOIN queries USING (key), newest GROUP BY query, item ORDER BY query, item
+            """,
+            {"through": int(through), "half_life": self.settings.half_life_days},
+        ).fetchnumpy()
+        return Clicks(**{name: np.asarray(column) for name, column in columns.items()})
+
+    def held_out(self, split: Split) -> Searches:
+        """An item's gain is 1, and one more each time its shoppers double."""
+        found = self.db.execute(f"""
+            SELECT number, query, item, 1 + floor(log2(count(*)))::INTEGER AS gain
+            FROM clicks JOIN queries USING (key) WHERE clicks.split = {split}
+            GROUP BY number, query, item ORDER BY number, item
+        """).fetchnumpy()
+        number, query, item, gain = (np.asarray(column) for column in found.values())
+        _, firsts, lengths = np.unique(number, return_index=True, return_counts=True)
+        return Searches(query[firsts], offsets_of(lengths), item, gain)
+
+    def write_evidence(self, folder: Path) -> None:
+        """What `mine` reads: training's result pages, and the labels in the order given."""
+        folder.mkdir(exist_ok=True)
+        pages = f"""
+            SELECT search, shopper, query, item, position, clicked FROM shown JOIN queries USING (key)
+            WHERE has_search AND position IS NOT NULL AND (SELECT NOT bool_and(clicked) FROM raw_clicks)
+              AND {self.unit} NOT IN (SELECT unit FROM held_out)
+              AND coalesce(timestamp <= (SELECT min(timestamp) FROM held_out), true)
+            ORDER BY search, position, item, clicked, shopper
+        """
+        labels = "SELECT query, item, label, line FROM training_labels JOIN queries USING (key) ORDER BY line"
+        for name, sql in (("pages", pages), ("labels", labels)):
+            batches = self.db.sql(sql).to_arrow_reader()
+            with pq.ParquetWriter(folder / f"{name}.parquet", batches.schema) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)

@@ -1,0 +1,87 @@
+"""The publish stage: the gate, then one atomic switch."""
+
+import json
+import logging
+import os
+import shutil
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any
+
+from filelock import FileLock
+
+from clicktower import release
+from clicktower.errors import GateRefusedError, ReleaseError
+from clicktower.registry import Registry, flush
+from clicktower.settings import Settings
+from clicktower.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def judge(metrics: dict[str, Any], settings: Settings) -> tuple[bool, str]:
+    """Whether to publish a candidate with these metrics, and why."""
+    if "fault" in metrics:
+        return False, metrics["fault"]
+    searches, needed = metrics["test_searches"], settings.evaluate.min_searches
+    if searches < needed:
+        return (
+            True,
+            f"{searches} test searches are under {needed}, so it has the fixed blend and was not compared with BM25",
+        )
+    gain = metrics["gain_over_bm25"]
+    noise = NormalDist().inv_cdf(settings.publish.confidence) * gain["standard_error"]
+    figures = (
+        f"nDCG@10 {metrics['hybrid']['ndcg@10']:.4f} against BM25's {metrics['bm25']['ndcg@10']:.4f} "
+        f"on {searches:,} test searches (noise {noise:.4f})"
+    )
+    if gain["ndcg@10"] < -noise:
+        return False, f"it is worse than BM25 beyond noise: {figures}"
+    return True, figures
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        return release.verify(folder) == folder.name
+    except ReleaseError:
+        return False
+
+
+def _install(candidate: Path, target: Path) -> None:
+    """A copy, not links: the candidate shares its files with DVC's cache, and one must not damage the other."""
+    incoming, outgoing = target.with_name(".incoming"), target.with_name(".outgoing")
+    shutil.rmtree(incoming, ignore_errors=True)
+    shutil.copytree(candidate, incoming, copy_function=shutil.copyfile)
+    for path in (*incoming.rglob("*"), incoming):
+        flush(path)
+    release.verify(incoming)
+    shutil.rmtree(outgoing, ignore_errors=True)
+    if target.exists():  # damaged since it was published
+        target.rename(outgoing)
+    incoming.rename(target)
+    flush(target.parent)
+    shutil.rmtree(outgoing, ignore_errors=True)
+
+
+def run(workspace: Workspace, settings: Settings) -> None:
+    candidate, registry = workspace.stage("bundle"), Registry(workspace.releases)
+    release_id = release.verify(candidate)
+    metrics = json.loads((candidate / release.METRICS).read_text())
+    passed, reason = judge(metrics, settings)
+    if not passed:
+        standing = f"Release {registry.live()} stays live." if registry.live() else "No release is live."
+        raise GateRefusedError(f"The gate refused candidate {release_id}: {reason}. {standing}")
+    if "DVC_EXP_BASELINE_REV" in os.environ:
+        log.info(f"an experiment never publishes; candidate {release_id} would pass: {reason}")
+        return
+
+    registry.folder.mkdir(exist_ok=True)
+    workspace.state.mkdir(exist_ok=True)
+    with FileLock(workspace.state / "publish.lock"):
+        if not _is_whole(registry.folder / release_id):
+            _install(candidate, registry.folder / release_id)
+        if registry.live() == release_id:
+            log.info(f"release {release_id} is live already")
+        else:
+            registry.switch(release_id, {"verdict": reason, "metrics": metrics})
+            log.info(f"published release {release_id}: {reason}")
