@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from clicktower import release
 from clicktower.blend import Blend
@@ -20,7 +21,7 @@ from clicktower.workspace import Workspace
 MAX_K = 1000
 
 
-class Result(dict[str, object]):
+class Result(dict[str, Any]):
     """One found item. It is the dict that `search --json` prints, with its keys as attributes too."""
 
     item_id: str

@@ -1,1 +1,18 @@
 """The work of each stage, as plain functions."""
+
+# Each names a module here with `run(workspace, settings)`. Their order and inputs are dvc.yaml's to say.
+STAGES = (
+    "fingerprint",
+    "validate",
+    "prepare",
+    "mine",
+    "train",
+    "embed",
+    "index",
+    "evaluate",
+    "bundle",
+    "publish",
+)
+
+# When a flow sets this environment variable, a stage also writes its log to the file that it names.
+LOG_VARIABLE = "CLICKTOWER_STAGE_LOG"

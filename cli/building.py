@@ -1,0 +1,73 @@
+"""The commands that make workspaces and releases."""
+
+import shlex
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from clicktower.errors import InputError
+from clicktower.registry import Registry
+from clicktower.workspace import Workspace
+
+
+def init(arguments: Namespace) -> None:
+    from clicktower.flows.scaffold import create_workspace
+    from clicktower.tasks.validate import check_inputs
+
+    workspace = Workspace(arguments.folder.absolute())
+    tables = {name: getattr(arguments, name) for name in ("catalog", "clicks", "labels", "users")}
+    settings = create_workspace(workspace, {name: path for name, path in tables.items() if path})
+    try:
+        check_inputs(workspace.root, settings.data)
+    except InputError as error:
+        # The workspace stays, since its params.yaml is where a shop's column names are given.
+        raise InputError(
+            f"{error}\nThe workspace is made: put that right, then use `clicktower run` in it."
+        ) from None
+    print(f"Made a workspace. Next: cd {shlex.quote(str(arguments.folder))} && clicktower run")
+
+
+def run(arguments: Namespace) -> None:
+    from clicktower.flows.once import run_once
+
+    workspace = Workspace.here()
+    run_once(workspace, arguments.set)
+    print(f"Release {Registry(workspace.releases).live()} is live.")
+
+
+def demo(arguments: Namespace) -> None:
+    from clicktower.cli.searching import format_results
+    from clicktower.flows.once import run_once
+    from clicktower.flows.scaffold import check_vacant, create_workspace
+    from clicktower.search import Searcher
+    from clicktower.tasks.simulate import SHOWCASE, simulate
+
+    workspace = Workspace(arguments.folder.absolute())
+    check_vacant(workspace)
+    raw: Path = workspace.root / "data" / "raw"
+    if raw.exists():
+        raise InputError(f"{raw} exists already. Choose another folder for the demo.")
+    print(
+        f"Simulating a shop with {arguments.items:,} items and {arguments.searches:,} searches",
+        file=sys.stderr,
+    )
+    simulate(
+        raw, items=arguments.items, searches=arguments.searches, users=max(300, arguments.searches // 15)
+    )
+    create_workspace(
+        workspace, {"catalog": raw / "catalog.csv"} | {n: raw / n for n in ("clicks", "labels", "users")}
+    )
+    run_once(workspace)
+    searcher = Searcher.open(workspace.root)
+    print(f"Release {searcher.release} of the simulated shop is live.")
+    for query in SHOWCASE:
+        print(
+            f"\n$ clicktower search {shlex.quote(query)} --k 5\n{format_results(searcher.search(query, k=5))}",
+            end="",
+        )
+
+
+def stage(arguments: Namespace) -> int:
+    from clicktower.tasks.runner import run_stage
+
+    return run_stage(arguments.name)

@@ -1,0 +1,88 @@
+"""Arguments in, exit status out."""
+
+import argparse
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from clicktower.errors import ClicktowerError
+from clicktower.tasks import STAGES
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="clicktower",
+        description="Product search learned from a shop's clicks.",
+        epilog="Exit status: 0 done or up to date, 1 failure, 2 bad input or usage, 3 the gate refused the release.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(module=module)
+        return command
+
+    demo = add("demo", "building", "simulate a shop, run the pipeline and show some searches")
+    demo.add_argument("folder", type=Path, metavar="DIR")
+    demo.add_argument("--items", type=int, default=1500, help="in the catalog (default %(default)s)")
+    demo.add_argument("--searches", type=int, default=4000, help="in the log (default %(default)s)")
+
+    init = add("init", "building", "make a workspace for a shop's own files")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    for table in ("catalog", "clicks", "labels", "users"):
+        required = table in ("catalog", "clicks")
+        init.add_argument(
+            f"--{table}", type=Path, metavar="PATH", required=required, help="a file or a folder of files"
+        )
+
+    run = add("run", "building", "run the nightly flow once, in this workspace")
+    run.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="write to params.yaml first"
+    )
+
+    search = add("search", "searching", "search the live release")
+    what = search.add_mutually_exclusive_group(required=True)
+    what.add_argument("query", nargs="?", metavar="QUERY")
+    what.add_argument(
+        "--queries", type=Path, metavar="FILE", help="a table with the columns query_id and query"
+    )
+    search.add_argument(
+        "--k", type=int, default=10, help="results per query, up to 1,000 (default %(default)s)"
+    )
+    search.add_argument("--mode", choices=("hybrid", "dense", "bm25"), default="hybrid")
+    search.add_argument("--user", metavar="ID", help="a user the release does not know searches anonymously")
+    form = search.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="one JSON object per query")
+    form.add_argument("--trec", action="store_true", help="a TREC run")
+
+    releases = add("releases", "searching", "list the releases, newest first")
+    releases.add_argument("--json", action="store_true")
+
+    stage = add("stage", "building", "run one stage unconditionally, as dvc.yaml does")
+    stage.add_argument("name", choices=STAGES, metavar="NAME")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    # Importing large libraries is mostly allocation; at the default threshold, a fifth of it goes to collecting.
+    gc.set_threshold(200_000)
+    try:
+        status = getattr(importlib.import_module(f"clicktower.cli.{arguments.module}"), arguments.command)(
+            arguments
+        )
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ClicktowerError, OSError) as error:
+        print(f"clicktower: {error}", file=sys.stderr)
+        return getattr(error, "exit_status", 1)
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        gc.freeze()  # spares the collection at exit

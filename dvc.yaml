@@ -1,0 +1,117 @@
+# The one definition of the pipeline: `dvc repro` and `clicktower run` both run this graph.
+stages:
+  fingerprint:
+    desc: Check params.yaml, and hash each stage's code and libraries, wherever they are installed.
+    cmd: clicktower stage fingerprint
+    always_changed: true
+    outs:
+      - data/fingerprint:
+          cache: false
+
+  validate:
+    desc: Read the shop's files into Parquet, set bad rows aside, and stop if too much is wrong.
+    cmd: clicktower stage validate
+    deps:
+      - data/fingerprint/validate.txt
+      - ${data.catalog}
+      - ${data.clicks}
+      - ${data.labels}
+      - ${data.users}
+    params: [data, validate]
+    outs: [data/validate]
+
+  prepare:
+    desc: Split the searches, and turn all text into arrays.
+    cmd: clicktower stage prepare
+    deps:
+      - data/fingerprint/prepare.txt
+      - data/validate/catalog.parquet
+      - data/validate/clicks.parquet
+      - data/validate/labels.parquet
+    params: [seed, prepare]
+    outs: [data/prepare]
+
+  mine:
+    desc: Collect most-skipped items, labels and bad cases.
+    cmd: clicktower stage mine
+    deps:
+      - data/fingerprint/mine.txt
+      - data/prepare/catalog/groups.npy
+      - data/prepare/evidence
+    params: [mine]
+    outs: [data/mine]
+
+  train:
+    desc: Train the two towers.
+    cmd: clicktower stage train
+    deps:
+      - data/fingerprint/train.txt
+      - data/prepare/catalog/groups.npy
+      - data/prepare/vocabulary
+      - data/prepare/item_bags
+      - data/prepare/query_bags
+      - data/prepare/clicks/train
+      - data/prepare/searches/validation
+      - data/mine
+    params: [seed, model, train]
+    outs: [data/train/towers]
+    plots:
+      - data/train/curve.json:
+          cache: false
+          x: epoch
+          y: loss
+
+  embed:
+    desc: Give every item a vector.
+    cmd: clicktower stage embed
+    deps:
+      - data/fingerprint/embed.txt
+      - data/prepare/item_bags
+      - data/train/towers
+    params: [train.device]
+    outs: [data/embed]
+
+  index:
+    desc: Build the FAISS index, checked against exact search, the BM25 index and the click memory.
+    cmd: clicktower stage index
+    deps:
+      - data/fingerprint/index.txt
+      - data/prepare
+      - data/train/towers
+      - data/embed
+    params: [seed, index]
+    outs: [data/index]
+
+  evaluate:
+    desc: Fit the blend on validation searches, and score test searches beside BM25.
+    cmd: clicktower stage evaluate
+    deps:
+      - data/fingerprint/evaluate.txt
+      - data/prepare
+      - data/train/towers
+      - data/embed
+      - data/index
+    params: [seed, evaluate]
+    outs: [data/evaluate]
+    metrics:
+      - data/metrics.json:
+          cache: false
+
+  bundle:
+    desc: Assemble the candidate release, with clicks up to the newest day.
+    cmd: clicktower stage bundle
+    deps:
+      - data/fingerprint/bundle.txt
+      - data/prepare
+      - data/train/towers
+      - data/index
+      - data/evaluate
+      - data/metrics.json
+    outs: [data/bundle]
+
+  publish:
+    desc: Put the candidate live if it passes the gate. It reads and writes releases/, outside DVC.
+    cmd: clicktower stage publish
+    always_changed: true
+    deps: [data/bundle]
+    params: [evaluate, publish]

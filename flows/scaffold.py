@@ -1,0 +1,65 @@
+"""Making a workspace."""
+
+import shutil
+from pathlib import Path
+
+from clicktower.errors import InputError
+from clicktower.params import write_params
+from clicktower.settings import Data, Settings
+from clicktower.tasks import STAGES
+from clicktower.workspace import Workspace
+
+# The repository's own dvc.yaml, which a wheel carries at the same place relative to this file.
+PIPELINE = Path(__file__).resolve().parents[1] / "dvc.yaml"
+
+FILES = {
+    ".dvc/config": """\
+[core]
+    no_scm = true
+    analytics = false
+    check_update = false
+[cache]
+    type = "reflink,hardlink,copy"
+""",
+    ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
+    ".dvcignore": "/.clicktower/\n/.venv/\n/build/\n/releases/\n",
+    ".gitignore": "/data/*\n!/data/raw/\n/releases/\n/.clicktower/\n",
+}
+
+
+def check_vacant(workspace: Workspace) -> None:
+    """DVC deletes a stage's outputs before it runs, so nothing of the user's may be where they go."""
+    ours = [workspace.params, workspace.root / "dvc.yaml", workspace.metrics, *map(workspace.stage, STAGES)]
+    if workspace.root.is_file():
+        raise InputError(f"{workspace.root} is a file. Name a folder for the workspace.")
+    if taken := next((path for path in ours if path.exists()), None):
+        raise InputError(f"{taken} exists already. Choose another folder for the workspace.")
+
+
+def create_workspace(workspace: Workspace, tables: dict[str, Path]) -> Settings:
+    """Record where the tables are, without copying them. A table left out gets an empty folder."""
+    check_vacant(workspace)
+    root, paths = workspace.root.resolve(), {}
+    for name, given in tables.items():
+        # Links stay unresolved: tomorrow, `latest.csv` may point at another file.
+        path = given.expanduser().absolute()
+        path = path.parent.resolve() / path.name
+        if not path.exists():
+            raise InputError(f"--{name} is {given}, which does not exist.")
+        if root.is_relative_to(path.resolve()) or path == root / "data":
+            raise InputError(
+                f"--{name} is {given}, which would hold the workspace's own files. Keep them apart."
+            )
+        paths[name] = str(path.relative_to(root) if path.is_relative_to(root) else path)
+    settings = Settings(data=Data(**paths))  # type: ignore[arg-type]
+
+    empty = {
+        f"{getattr(settings.data, name)}/.gitkeep": "" for name in ("labels", "users") if name not in paths
+    }
+    for name, text in (FILES | empty).items():
+        if not (root / name).exists():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+    shutil.copyfile(PIPELINE, root / "dvc.yaml")
+    write_params(workspace.params, settings)
+    return settings

@@ -1,0 +1,80 @@
+seed: 0
+
+# The shop's files. Each path is a file or a folder of files, relative to the workspace.
+data:
+  catalog: data/raw/catalog.csv
+  clicks: data/raw/clicks
+  labels: data/raw/labels       # an empty folder means none
+  users: data/raw/users         # an empty folder means none
+  # The shop's own column names, as in {item_id: sku}.
+  columns:
+    catalog: {}
+    clicks: {}
+    labels: {}
+    users: {}
+  fields: null                  # categorical catalog columns beyond brand and category; null finds them
+  timezone: UTC                 # of timestamps that name no zone
+  date_order: null              # dmy, mdy or ymd, for dates such as 01/02/26
+  encoding: null                # of text files; null detects it
+
+# How much may be wrong before the run stops. Shares are of a table's rows.
+validate:
+  max_malformed: 0.05           # rows that cannot be split into the header's cells
+  max_missing: 0.2              # rows with an empty required cell, per column
+  max_invalid: 0.05             # rows with an unreadable value, per column
+  max_duplicate_items: 0.05     # catalog rows that give an item_id other values
+  max_unknown_items: 0.3        # log rows whose item is not in the catalog
+  tolerated_rows: 5             # pass any share but 0, if at most half of the table
+  min_items: 1
+  min_clicks: 0
+
+# Held-out searches are the newest ones, or whole queries in a log without times.
+prepare:
+  validation_share: 0.1         # stops training and fits the blend
+  test_share: 0.05              # scores the candidate
+  max_held_out: 4000            # searches in each of the two, at most
+  max_vocabulary: 100000        # tokens with a vector of their own
+  half_life_days: 7.0           # age at which a click counts half as recent
+
+# An item is skipped when it was shown above a click and not clicked.
+mine:
+  min_skips: 5                  # shoppers who must have skipped it for the query
+  max_click_ratio: 0.3          # its clicks over what its positions predict, at most
+
+# The towers.
+model:
+  kind: dpsr
+  width: 512
+  heads: 1                      # vectors per query
+  beta: 0.1                     # temperature of the soft choice among heads
+  layers: []                    # hidden widths of a residual MLP in each tower
+
+# Warm-up on queries cut from titles, then clicks until validation stops improving.
+train:
+  loss: softmax                 # softmax or hinge
+  temperature: 0.05             # softmax only
+  margin: 0.3                   # hinge only
+  alpha: 0.5                    # share of negatives drawn uniformly; the rest are in-batch
+  negatives: 1024               # shared by a batch
+  mined_negatives: 2            # added to each click whose query has any
+  label_weight: 3.0             # clicks that a person's label is worth
+  batch_size: 512
+  learning_rate: 0.08
+  warmup_epochs: 2
+  epochs: 8                     # on clicks, at most
+  patience: 2                   # epochs without a gain before stopping
+  max_epoch_examples: 200000    # a larger epoch is sampled down
+  device: auto                  # auto takes CUDA when there is one
+
+# The FAISS index is chosen for the catalog's size and tuned against exact search.
+index:
+  min_recall: 0.97              # share of the exact top 100 that it must find
+  max_exact_items: 10000        # catalogs up to this size are searched exactly
+
+# Fitting the blend and scoring the candidate.
+evaluate:
+  min_searches: 200             # with fewer test searches, the blend is fixed and not compared
+
+# The gate.
+publish:
+  confidence: 0.95              # how sure a loss to BM25 must be to refuse the candidate

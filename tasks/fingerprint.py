@@ -1,0 +1,74 @@
+"""The fingerprint stage: one file per stage, which changes when that stage's code does.
+
+DVC cannot depend on code in site-packages, so stages depend on these files instead.
+"""
+
+import ast
+import sys
+import importlib
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import xxhash
+
+from clicktower.settings import Settings
+from clicktower.tasks import STAGES
+from clicktower.workspace import Workspace
+
+# Libraries that install under another name than they are imported by.
+DISTRIBUTIONS = {"faiss": ("faiss-cpu", "faiss-gpu"), "Stemmer": ("PyStemmer",), "ruamel": ("ruamel.yaml",)}
+
+
+def _source(module: str) -> Path | None:
+    """A module's file, found without importing it. None for a name inside a module."""
+    parts = module.split(".")[1:]
+    # A checkout has tasks/ and models/ beside clicktower/, and an installed package has them inside it.
+    home = "clicktower" if parts[0] not in ("tasks", "models") else f"clicktower.{parts.pop(0)}"
+    path = Path(importlib.import_module(home).__path__[0]).joinpath(*parts)
+    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
+
+
+@cache
+def _imports(source: Path) -> set[str]:
+    names: set[str] = set()
+    for node in ast.walk(ast.parse(source.read_bytes())):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names.update([node.module, *(f"{node.module}.{alias.name}" for alias in node.names)])
+    return names
+
+
+@cache
+def _version(library: str) -> str:
+    installed = (
+        found
+        for name in DISTRIBUTIONS.get(library, (library,))
+        for found in metadata.distributions(name=name)
+    )
+    return next((found.version for found in installed), "unknown")
+
+
+def fingerprint(stage: str) -> dict[str, str]:
+    """The hash of each module that the stage imports, directly or not, and the version of each library."""
+    found: dict[str, str] = {}
+    waiting = [f"clicktower.tasks.{stage}"]
+    while waiting:
+        module = waiting.pop()
+        package = module.partition(".")[0]
+        # The top package is left out: its lazy import of the searcher would tie every stage to it.
+        if module in found or module == "clicktower" or package in sys.stdlib_module_names:
+            continue
+        if package != "clicktower":
+            found[package] = _version(package)
+        elif source := _source(module):
+            found[module] = xxhash.xxh3_64_hexdigest(source.read_bytes())
+            waiting += _imports(source)
+    return dict(sorted(found.items()))
+
+
+def run(workspace: Workspace, settings: Settings) -> None:
+    for stage in STAGES[1:-1]:  # the first and the last always run
+        lines = (f"{name} {value}\n" for name, value in fingerprint(stage).items())
+        (workspace.output("fingerprint") / f"{stage}.txt").write_text("".join(lines))
