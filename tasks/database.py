@@ -12,10 +12,11 @@ from clicktower.workspace import Workspace
 
 
 @contextmanager
-def connect(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection]:
-    """An in-memory database that downloads nothing and spills into the workspace."""
-    workspace.state.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="duckdb-", dir=workspace.state) as spill:
+def connect(workspace: Workspace | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """An in-memory database that downloads nothing and spills into the workspace, or a temporary folder."""
+    if workspace:
+        workspace.state.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="duckdb-", dir=workspace.state if workspace else None) as spill:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,

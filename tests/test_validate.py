@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from clicktower.errors import InputError
 from clicktower.settings import Data, Settings, Validate
 from clicktower.tasks.database import connect
-from clicktower.tasks.validate import check_inputs, files, read, run
+from clicktower.tasks.validate import check_inputs, read, run
 from clicktower.tasks.validate.headers import find_sources
 from clicktower.tasks.validate.sift import sift
 from clicktower.tasks.validate.tables import CATALOG
@@ -227,16 +227,48 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(empty, way):
 
 @pytest.mark.parametrize(
     ("title", "encoding"),
-    [("Men’s crème jacket", "cp1252"), ("Müller™ drill 20°", "utf-8"), ("§★Ã©½ß!!\x1b[0m", "utf-8")],
+    [
+        ("Müller™ drill 20°", "utf-8"),
+        ("§★Ã©½ß!!\x1b[0m", "utf-8"),
+        ('<meta charset="gbk">苹果手机', "utf-8"),
+        ("+AGE- ~{ab~}", "utf-8"),
+        ("连衣裙", "gbk"),
+        ("𠮷野家牛肉饭", "gb18030"),
+        ("蘋果手機殼", "big5"),
+        ("mug", "utf-16"),
+        ("连衣裙", "utf-32"),
+    ],
 )
-def test_short_western_files_are_decoded(empty, title, encoding):
+def test_files_of_one_row_are_decoded(empty, title, encoding):
     assert empty.read_catalog("c.csv", f"item_id,title\n1,{title}\n".encode(encoding)) == ([("1", title)], [])
 
 
-def test_a_few_chinese_titles_among_english_ones_are_decoded(empty):
-    text = CLEAN.replace("\n", "\n" + "".join(f"a{n},plain white mug\n" for n in range(3000)), 1)
-    rows, _ = empty.read_catalog("c.csv", text.encode("gbk"))
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+@pytest.mark.parametrize("english", [50, 3000, 30_000])
+def test_a_few_chinese_titles_after_english_ones_are_decoded(empty, english, encoding):
+    text = CLEAN.replace("\n", "\n" + "".join(f"a{n},plain white mug\n" for n in range(english)), 1)
+    rows, _ = empty.read_catalog("c.csv", text.encode(encoding))
     assert rows[:2] == TITLES[:2]
+
+
+@pytest.mark.parametrize("title", ["a\x0bb", "a\x7fbc", "a\x1b[0mb"])
+def test_ascii_with_a_control_character_is_decoded(empty, title):
+    rows = [(f"{n:02}", "plain white mug") for n in range(50)] + [("99", title)]
+    text = "item_id,title\n" + "".join(f"{item},{title}\n" for item, title in rows)
+    assert empty.read_catalog("c.csv", text) == (rows, [])
+
+
+def test_windows_1252_needs_the_encoding(empty):
+    rows = [("1", "Men’s crème jacket"), ("2", "café table")]
+    content = "item_id,title\n1,Men’s crème jacket\n2,café table\n".encode("cp1252")
+    with pytest.raises(InputError, match=r"encoding of catalog/c.csv.*data\.encoding.*cp1252"):
+        empty.read_catalog("c.csv", content)
+    assert empty.read_catalog("c.csv", content, encoding="cp1252") == (rows, [])
+
+
+def test_bytes_that_are_no_text_name_the_setting(empty):
+    with pytest.raises(InputError, match=r"encoding of catalog/c.csv.*data\.encoding"):
+        empty.read_catalog("c.csv", bytes(range(256)))
 
 
 def test_a_stray_byte_needs_the_encoding_and_then_costs_one_row(empty):
@@ -250,7 +282,6 @@ def test_a_stray_byte_needs_the_encoding_and_then_costs_one_row(empty):
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
 def test_files_longer_than_a_block_keep_their_rows_and_lines(empty, monkeypatch, encoding):
     monkeypatch.setattr(read, "BLOCK_CHARACTERS", 50)
-    monkeypatch.setattr(files, "SAMPLE_BYTES", 500)
     rows = [(f"{n:02}", "苹果手机壳\n透明") for n in range(40)]
     text = "item_id,title\n" + "".join(f'{item},"{title}"\n\n' for item, title in rows) + "x\n"
     assert empty.read_catalog("c.csv", text.encode(encoding)) == (rows, [(122, "too few cells")])

@@ -3,17 +3,15 @@
 import codecs
 import gzip
 import io
-import math
 import os
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import filterfalse
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from clicktower.errors import InputError
 from clicktower.settings import Data
@@ -23,8 +21,8 @@ from clicktower.tasks.validate.tables import Table
 UNDECODABLE = "\uffff"
 codecs.register_error("clicktower", lambda error: (UNDECODABLE, getattr(error, "end", 0)))
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
-SAMPLE_BYTES = 8 << 20
+# Windows-1252 is left out: almost any bytes are valid in it, so it would claim mostly English GBK files.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "big5"]
 # Hidden files, and what editors, file managers and Spark leave beside the data.
 IGNORED = re.compile(
     r"\..*|~\$.*|#.*#|.*~|Thumbs\.db|desktop\.ini|__MACOSX"
@@ -37,6 +35,8 @@ class File:
     path: Path
     name: str
     """For messages: relative to the workspace where the file is inside it."""
+    remedy: str = "save it as UTF-8, or set data.encoding in params.yaml (such as utf-8, gb18030 or cp1252)"
+    """For messages: what to do when its encoding is in doubt."""
 
     @contextmanager
     def binary(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
@@ -48,30 +48,31 @@ class File:
             raise self.unreadable(error) from None
 
     @contextmanager
-    def text(self, encoding: str) -> Iterator[io.TextIOWrapper]:
-        """The content with every kind of line end as a newline."""
+    def text(self, encoding: str, strict: bool = False) -> Iterator[io.TextIOWrapper]:
+        """The content with every kind of line end as a newline. Unless strict, bad bytes are UNDECODABLE."""
         with self.binary() as stream:
-            yield io.TextIOWrapper(stream, encoding, errors="clicktower")
+            try:
+                yield io.TextIOWrapper(stream, encoding, errors="strict" if strict else "clicktower")
+            except UnicodeDecodeError:
+                raise self.unknown_encoding() from None
 
     def detect_encoding(self) -> str:
+        # All of the file is read, since its first byte beyond ASCII may be anywhere.
         with self.binary() as stream:
-            sample = stream.read(SAMPLE_BYTES)
-        if len(sample) == SAMPLE_BYTES:
-            sample = sample.rpartition(b"\n")[0]
-        # The library looks at a few short stretches, and plain ASCII ones tell it nothing.
-        *lines, last = sample.split(b"\n")
-        sample = b"\n".join([*filterfalse(bytes.isascii, lines), last])
-        matches = charset_normalizer.from_bytes(
-            sample, threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
-        )
-        # The library ranks by how much a reading looks like prose, which short UTF-8 tables can lose.
-        for match in sorted(matches, key=lambda match: match.encoding != "utf_8"):
-            if match.encoding.startswith("utf") or match.chaos < 0.2:
-                return match.encoding
-        raise InputError(
-            f"Cannot tell the encoding of {self.name}. Save it as UTF-8, or set data.encoding in params.yaml "
-            "(such as utf-8, gb18030, big5 or cp1252); rows that do not fit it are then set aside."
-        )
+            content = stream.read()
+        encoding = chardet.detect(
+            content,
+            max_bytes=len(content) + 1,
+            include_encodings=ENCODINGS,
+            no_match_encoding="gb18030",
+            compat_names=False,
+        )["encoding"]
+        if encoding is None:
+            raise self.unknown_encoding()
+        return encoding
+
+    def unknown_encoding(self) -> InputError:
+        return InputError(f"Cannot tell the encoding of {self.name}: {self.remedy}.")
 
     def unreadable(self, error: Exception) -> InputError:
         return InputError(f"Cannot read {self.name}: {str(error).splitlines()[0]}")

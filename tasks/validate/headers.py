@@ -45,7 +45,7 @@ def check_inputs(root: Path, data: Data) -> None:
 
 
 def find_sources(root: Path, table: Table, data: Data) -> list[Source]:
-    sources = [_inspect(file, table, data) for file in find_files(root, table, data)]
+    sources = [inspect(file, table, data) for file in find_files(root, table, data)]
     if table is CATALOG and not sources:
         raise InputError(f"data.catalog is {data.catalog!r}, but that folder holds no files.")
     for source in sources:
@@ -71,7 +71,7 @@ def check_named_columns(table: Table, data: Data, names: list[str]) -> None:
             )
 
 
-def _inspect(file: File, table: Table, data: Data) -> Source:
+def inspect(file: File, table: Table, data: Data) -> Source:
     with file.binary() as stream:
         magic = stream.read(4)
     if magic == b"PAR1":

@@ -11,9 +11,6 @@ import re
 from dataclasses import replace
 
 import duckdb
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from clicktower.settings import Data
 from clicktower.tasks.validate.files import UNDECODABLE
@@ -24,6 +21,7 @@ from clicktower.tasks.validate.tables import Table
 log = logging.getLogger(__name__)
 
 BLOCK_CHARACTERS = 32 << 20
+REPEATED_HEADER = "repeated header"
 TAB = "\t"
 SPACE = r"\s\x00\x{a0}\x{200b}\x{3000}\x{feff}"
 INSIDE_QUOTES = '(?:[^"]|"")*'
@@ -35,6 +33,7 @@ CREATE OR REPLACE MACRO tidy(cell) AS
 CREATE OR REPLACE MACRO unquote(cell) AS
     CASE WHEN starts_with(cell, '"') AND regexp_full_match(cell, '"{INSIDE_QUOTES}"')
          THEN tidy(replace(cell[2:-2], '""', '"')) ELSE cell END;
+CREATE OR REPLACE MACRO stated(cell) AS CASE WHEN cell NOT IN ('\\N', 'NULL', 'null') THEN cell END;
 -- Python writes a missing number as NaN, and pandas then writes the column's whole numbers as 12.0.
 CREATE OR REPLACE MACRO from_json_cell(cell, text, pointer) AS CASE
     WHEN cell <> 'NaN' AND NOT ends_with(cell, '.0') THEN tidy(cell)
@@ -90,21 +89,25 @@ def read(db: Database, table: Table, sources: list[Source], data: Data) -> dict[
 
 
 def _load_lines(db: Database, file: int, source: Source, detected: bool) -> None:
-    if detected and not source.encoding.startswith("utf"):
-        log.warning("Reading %s as %s; set data.encoding if that is wrong", source.file.name, source.encoding)
-    with source.file.text(source.encoding) as text:
+    if detected and not source.encoding.startswith(("utf", "ascii")):
+        log.warning(
+            "Reading %s as %s; if that is wrong, %s", source.file.name, source.encoding, source.file.remedy
+        )
+    # One bad byte disproves a detected encoding, and then the rows that do decode cannot be trusted.
+    with source.file.text(source.encoding, strict=detected) as text:
         first = 1
         while block := text.read(BLOCK_CHARACTERS) + text.readline():
             # Files that were joined end to end have a byte-order mark at each seam.
             block = block.removesuffix("\n").replace("\ufeff", "")
-            lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
-            numbered = pa.table({"line": np.arange(first, first + len(lines)), "text": lines})
-            db.register("block", numbered)
+            count = block.count("\n") + 1
             db.execute(
-                f"INSERT INTO lines SELECT {file}, line, text FROM block WHERE line > {source.header_line}"
+                f"""INSERT INTO lines SELECT {file}, line, text FROM (
+                    SELECT unnest(range({first}, {first + count})) AS line,
+                        unnest(string_split($block, chr(10))) AS text
+                ) WHERE line > {source.header_line}""",
+                {"block": block},
             )
-            db.unregister("block")
-            first += len(lines)
+            first += count
 
 
 def _undecodable(source: Source) -> str:
@@ -153,7 +156,7 @@ def _delimited(db: Database, file: int, source: Source, places: list[int]) -> st
         )
         SELECT line, {", ".join(f"cells[{place + 1}] AS cell_{place}" for place in sorted(set(places)))},
             CASE {_undecodable(source)}
-                 WHEN text = {literal(source.header)} THEN 'repeated header'
+                 WHEN text = {literal(source.header)} THEN '{REPEATED_HEADER}'
                  WHEN {unclosed} THEN 'unclosed quote'
                  WHEN len(cells) < {source.width} THEN 'too few cells'
                  WHEN len(cells) > {source.width} OR cells[{source.width}] <> ''
@@ -186,9 +189,13 @@ def _join_quoted_lines(db: Database, file: int, source: Source, whole: str, open
         if head > tails[-1]:
             heads.append(head)
             tails.append(tail)
-    db.register("spans", pa.table({"head": heads, "tail": tails}))
+    db.execute(
+        "CREATE OR REPLACE TABLE spans AS "
+        f"SELECT unnest('{heads}'::BIGINT[]) AS head, unnest('{tails}'::BIGINT[]) AS tail"
+    )
     # In a TSV, lines that are whole rows already hold stray quotes, such as `"Big mug` and `screen 27"`.
-    apart = f"{source.separator == TAB} AND bool_and(len(string_split(text, '{TAB}')) = {source.width})"
+    is_row = f"tidy(text) = '' OR len(string_split(text, '{TAB}')) = {source.width}"
+    apart = f"{source.separator == TAB} AND bool_and({is_row})"
     db.execute(f"""
         CREATE OR REPLACE TABLE joined AS
         WITH members AS (SELECT head, tail, unnest(generate_series(head, tail)) AS line FROM spans)

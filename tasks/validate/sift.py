@@ -14,12 +14,10 @@ from clicktower.tasks.validate.timestamps import define_instant
 UNKNOWN_ITEM = "unknown item"
 REPEATED_FILE = "repeated file"
 REPEATED_ROW = "repeated row"
-REPEATED_HEADER = "repeated header"
 
 SETUP = r"""
 CREATE TABLE IF NOT EXISTS rejected
     ("table" VARCHAR, file VARCHAR, line BIGINT, reason VARCHAR, text VARCHAR);
-CREATE OR REPLACE MACRO stated(cell) AS CASE WHEN cell NOT IN ('\N', 'NULL', 'null') THEN cell END;
 CREATE OR REPLACE MACRO words(cell) AS
     CASE WHEN regexp_matches(cell, '[\x{a0}\x{300}-\x{36f}]')
          THEN nfc_normalize(replace(cell, chr(160), ' ')) ELSE cell END;

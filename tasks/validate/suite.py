@@ -9,10 +9,10 @@ from types import ModuleType
 import pandas as pd
 
 from clicktower.settings import Validate
+from clicktower.tasks.validate.read import REPEATED_HEADER
 from clicktower.tasks.validate.sift import (
     PARSERS,
     REPEATED_FILE,
-    REPEATED_HEADER,
     REPEATED_ROW,
     UNKNOWN_ITEM,
     Tally,

@@ -30,7 +30,7 @@ class Table:
 
     def mapping(self, data: Data) -> dict[str, str]:
         """The shop's names for the columns that it has renamed."""
-        return getattr(data.columns, self.name)
+        return getattr(data.columns, self.name, {})
 
     def headings(self, data: Data) -> dict[str, str]:
         """What each column is called in the shop's files."""
