@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from clicktower.errors import InputError
-from clicktower.settings import Data
+from clicktower.settings import Settings
 from clicktower.tasks.database import connect
 from clicktower.tasks.validate.files import File
 from clicktower.tasks.validate.headers import inspect
@@ -30,18 +30,19 @@ def read_queries(path: Path) -> list[tuple[str, str, str | None]]:
 
 
 def _read(file: File) -> list[tuple[str, str, str | None]]:
-    source = inspect(file, QUERIES, Data())
+    data = Settings().data
+    source = inspect(file, QUERIES, data)
     if source.format == "empty":
         raise InputError(f"{file.name} is empty. {EXPECTED}")
-    if lacking := QUERIES.lacks(source.names, Data()):
+    if lacking := QUERIES.lacks(source.names, data):
         raise InputError(
             f"{file.name} line {source.header_line or 1}: no column {' or '.join(map(repr, lacking))}. "
             f"Columns found: {listing(source.names)}. {EXPECTED}"
         )
     with connect() as db:
-        read(db, QUERIES, [source], Data())
+        read(db, QUERIES, [source], data)
         rows = db.execute(
-            "SELECT line, fault, query_id, coalesce(query, ''), stated(user_id) FROM raw "
+            "SELECT line, fault, query_id, coalesce(words(query), ''), stated(user_id) FROM raw "
             f"WHERE fault IS DISTINCT FROM '{REPEATED_HEADER}' ORDER BY line"
         ).fetchall()
     lines: dict[str, int] = {}

@@ -25,10 +25,11 @@ def read(folder, content):
         TSV.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
         TSV.encode("gbk"),
         TSV.encode("utf-16"),
+        TSV.replace(" ", "\xa0"),
         gzip.compress(TSV.encode()),
         TSV.replace("q4", "query_id\tquery\tuser_id\nq4"),
     ],
-    ids=["plain", "windows", "gbk", "utf-16", "gzip", "joined"],
+    ids=["plain", "windows", "gbk", "utf-16", "no-break spaces", "gzip", "joined"],
 )
 def test_rows_are_read_in_order_as_typed(tmp_path, content):
     assert read(tmp_path, content) == ROWS

@@ -34,6 +34,9 @@ CREATE OR REPLACE MACRO unquote(cell) AS
     CASE WHEN starts_with(cell, '"') AND regexp_full_match(cell, '"{INSIDE_QUOTES}"')
          THEN tidy(replace(cell[2:-2], '""', '"')) ELSE cell END;
 CREATE OR REPLACE MACRO stated(cell) AS CASE WHEN cell NOT IN ('\\N', 'NULL', 'null') THEN cell END;
+CREATE OR REPLACE MACRO words(cell) AS
+    CASE WHEN regexp_matches(cell, '[\\x{{a0}}\\x{{300}}-\\x{{36f}}]')
+         THEN nfc_normalize(replace(cell, chr(160), ' ')) ELSE cell END;
 -- Python writes a missing number as NaN, and pandas then writes the column's whole numbers as 12.0.
 CREATE OR REPLACE MACRO from_json_cell(cell, text, pointer) AS CASE
     WHEN cell <> 'NaN' AND NOT ends_with(cell, '.0') THEN tidy(cell)
@@ -95,19 +98,18 @@ def _load_lines(db: Database, file: int, source: Source, detected: bool) -> None
         )
     # One bad byte disproves a detected encoding, and then the rows that do decode cannot be trusted.
     with source.file.text(source.encoding, strict=detected) as text:
-        first = 1
+        before = 0
         while block := text.read(BLOCK_CHARACTERS) + text.readline():
             # Files that were joined end to end have a byte-order mark at each seam.
             block = block.removesuffix("\n").replace("\ufeff", "")
-            count = block.count("\n") + 1
+            # pyarrow splits faster, but its `array` imports pandas, which a search should not wait for.
             db.execute(
-                f"""INSERT INTO lines SELECT {file}, line, text FROM (
-                    SELECT unnest(range({first}, {first + count})) AS line,
-                        unnest(string_split($block, chr(10))) AS text
-                ) WHERE line > {source.header_line}""",
+                f"INSERT INTO lines SELECT {file}, {before} + place AS line, text "
+                "FROM unnest(string_split($block, chr(10))) WITH ORDINALITY AS block(text, place) "
+                f"WHERE line > {source.header_line}",
                 {"block": block},
             )
-            first += count
+            before += block.count("\n") + 1
 
 
 def _undecodable(source: Source) -> str:

@@ -18,9 +18,6 @@ REPEATED_ROW = "repeated row"
 SETUP = r"""
 CREATE TABLE IF NOT EXISTS rejected
     ("table" VARCHAR, file VARCHAR, line BIGINT, reason VARCHAR, text VARCHAR);
-CREATE OR REPLACE MACRO words(cell) AS
-    CASE WHEN regexp_matches(cell, '[\x{a0}\x{300}-\x{36f}]')
-         THEN nfc_normalize(replace(cell, chr(160), ' ')) ELSE cell END;
 CREATE OR REPLACE MACRO narrow(cell) AS CASE WHEN strlen(cell) = len(cell) THEN cell
     ELSE translate(cell, '０１２３４５６７８９．：／－', '0123456789.:/-') END;
 CREATE OR REPLACE MACRO as_clicked(cell) AS CASE
