@@ -42,7 +42,7 @@ stages:
     outs: [data/mine]
 
   train:
-    desc: Train the two towers.
+    desc: Train the towers to be scored, then catch them up on the held-out searches to be published.
     cmd: clicktower stage train
     deps:
       - data/fingerprint/train.txt
@@ -50,8 +50,8 @@ stages:
       - data/prepare/vocabulary
       - data/prepare/item_bags
       - data/prepare/query_bags
-      - data/prepare/clicks/train
-      - data/prepare/searches/validation
+      - data/prepare/clicks
+      - data/prepare/searches
       - data/mine
     params: [seed, model, train]
     outs: [data/train/towers]

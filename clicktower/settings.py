@@ -102,7 +102,7 @@ class Mine:
     """An item is skipped when it was shown above a click and not clicked."""
 
     min_skips: Size = Field(5, description="shoppers who must have skipped it for the query")
-    max_click_ratio: Share = Field(0.3, description="its clicks over what its positions predict, at most")
+    max_click_ratio: Share = Field(0.25, description="its clicks over what its positions predict, at most")
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -132,6 +132,7 @@ class Train:
     warmup_epochs: Count = 2
     epochs: Count = Field(8, description="on clicks, at most")
     patience: Size = Field(2, description="epochs without a gain before stopping")
+    catch_up_epochs: Count = Field(3, description="on all searches, held-out ones too, before publishing")
     max_epoch_examples: Size = Field(200_000, description="a larger epoch is sampled down")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto takes CUDA when there is one")
 

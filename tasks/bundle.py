@@ -7,19 +7,12 @@ from pathlib import Path
 
 from clicktower import release
 from clicktower.settings import Settings
+from clicktower.tasks.editions import Edition
 from clicktower.tasks.memory import build_memory
 from clicktower.tasks.tables import Split
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-PARTS = {
-    release.CATALOG: "prepare",
-    release.TOKENIZER: "prepare",
-    release.TOWERS: "train",
-    release.VECTORS: "index",
-    release.LEXICAL: "index",
-}
 
 
 def _link(source: str | Path, target: str | Path) -> None:
@@ -32,8 +25,15 @@ def _link(source: str | Path, target: str | Path) -> None:
 def run(workspace: Workspace, settings: Settings) -> None:
     shutil.rmtree(workspace.stage("bundle"), ignore_errors=True)
     out = workspace.output("bundle")
-    for part, stage in PARTS.items():
-        shutil.copytree(workspace.stage(stage) / part, out / part, copy_function=_link)
+    parts = {
+        release.CATALOG: workspace.stage("prepare") / release.CATALOG,
+        release.TOKENIZER: workspace.stage("prepare") / release.TOKENIZER,
+        release.LEXICAL: workspace.stage("index") / release.LEXICAL,
+        release.TOWERS: Edition.FINAL.towers(workspace),
+        release.VECTORS: Edition.FINAL.index(workspace),
+    }
+    for part, source in parts.items():
+        shutil.copytree(source, out / part, copy_function=_link)
     shutil.copyfile(workspace.stage("evaluate") / release.BLEND, out / release.BLEND)
     shutil.copyfile(workspace.metrics, out / release.METRICS)
     build_memory(workspace.stage("prepare"), Split.TEST).save(out / release.MEMORY)

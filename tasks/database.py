@@ -27,6 +27,6 @@ def connect(workspace: Workspace | None = None) -> Iterator[duckdb.DuckDBPyConne
             yield db
 
 
-def open_parquet(db: duckdb.DuckDBPyConnection, path: Path, view: str) -> None:
-    """Name one of our own Parquet files, with its rows numbered in `file_row_number`."""
-    db.read_parquet(glob.escape(str(path)), file_row_number=True).create_view(view)
+def read_parquet(db: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:
+    """One of our own Parquet files, with its rows numbered in `file_row_number`."""
+    return db.read_parquet(glob.escape(str(path)), file_row_number=True, hive_partitioning=False)

@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from clicktower import release
 from clicktower.settings import Settings
+from clicktower.tasks.editions import trained_editions
 from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import Texts
 from clicktower.tasks.towers import embed_items, load_towers, pick_device
@@ -17,12 +17,14 @@ BLOCK = 4096
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
-    towers = load_towers(workspace.stage("train") / release.TOWERS).to(pick_device(settings.train.device))
     items = Texts.load(workspace.stage("prepare") / "item_bags")
-    shape = (len(items), towers.table.vectors.shape[1])
-    vectors = np.lib.format.open_memmap(workspace.output("embed") / "vectors.npy", "w+", np.float16, shape)
-    for start in progress(range(0, len(items), BLOCK), "embedding"):
-        rows = np.arange(start, min(start + BLOCK, len(items)))
-        vectors[start : start + BLOCK] = embed_items(towers, items.take(rows)).half().cpu().numpy()
-    vectors.flush()
-    log.info(f"{shape[0]:,} vectors of width {shape[1]}")
+    workspace.output("embed")
+    for edition in trained_editions(workspace):
+        towers = load_towers(edition.towers(workspace)).to(pick_device(settings.train.device))
+        shape = (len(items), towers.table.vectors.shape[1])
+        vectors = np.lib.format.open_memmap(edition.vectors(workspace), "w+", np.float16, shape)
+        for start in progress(range(0, len(items), BLOCK), "embedding"):
+            rows = np.arange(start, min(start + BLOCK, len(items)))
+            vectors[start : start + BLOCK] = embed_items(towers, items.take(rows)).half().cpu().numpy()
+        vectors.flush()
+        log.info(f"{edition} towers: {shape[0]:,} vectors of width {shape[1]}")

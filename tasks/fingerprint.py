@@ -4,8 +4,8 @@ DVC cannot depend on code in site-packages, so stages depend on these files inst
 """
 
 import ast
-import sys
 import importlib
+import sys
 from functools import cache
 from importlib import metadata
 from pathlib import Path

@@ -1,5 +1,6 @@
 """The towers between stages: built from the vocabulary, saved for a release, and run over many texts."""
 
+import copy
 import io
 import json
 import warnings
@@ -54,7 +55,8 @@ def embed_queries(towers: Dpsr, queries: Texts) -> torch.Tensor:
 @torch.no_grad()
 def save_towers(towers: Dpsr, vocabulary: Vocabulary, settings: Model, folder: Path) -> None:
     """The table goes apart from the other weights, in half precision, for searching to map into memory."""
-    state = towers.cpu().state_dict()
+    towers = copy.deepcopy(towers).cpu()
+    state = towers.state_dict()
     vectors = state.pop("table.vectors").half().numpy()
     QueryTable(vocabulary.keys, vocabulary.rows, vectors, towers.table.weights(QUERY).numpy()).save(
         folder / "table"

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clicktower import release
-from clicktower.arrays import Array, load_array
+from clicktower.arrays import Array
 from clicktower.blend import Blend
 from clicktower.catalog import Catalog
 from clicktower.encoder import QueryEncoder
@@ -19,12 +19,12 @@ from clicktower.lexical import LexicalIndex
 from clicktower.memory import ClickMemory
 from clicktower.ranker import MODES, Proposal, Ranker
 from clicktower.settings import Settings
+from clicktower.tasks.editions import Edition, trained_editions
 from clicktower.tasks.evaluate.fit import fit_blend
-from clicktower.tasks.evaluate.health import tower_faults
+from clicktower.tasks.evaluate.health import find_faults
 from clicktower.tasks.metrics import METRICS
-from clicktower.tasks.probes import encode_probes
 from clicktower.tasks.progress import progress
-from clicktower.tasks.tables import Searches, Split, Texts
+from clicktower.tasks.tables import Searches, Split
 from clicktower.tokens import Tokenizer
 from clicktower.vectors import TUNING_FILE, VectorIndex
 from clicktower.workspace import Workspace
@@ -85,25 +85,21 @@ def summarise(scores: dict[str, Array]) -> dict[str, Any]:
 
 def run(workspace: Workspace, settings: Settings) -> None:
     prepared, indexed = workspace.stage("prepare"), workspace.stage("index")
-    towers = workspace.stage("train") / release.TOWERS
+    edition = trained_editions(workspace)[0]  # the scored one, unless nothing is held out to score it on
     texts = pq.ParquetFile(prepared / "queries.parquet").read(["text"])["text"]
     validation, test = (
         Searches.load(prepared / "searches" / s.folder) for s in (Split.VALIDATION, Split.TEST)
     )
     ranker = Ranker(
         Tokenizer.load(prepared / release.TOKENIZER),
-        QueryEncoder(towers),
-        VectorIndex.load(indexed / release.VECTORS),
+        QueryEncoder(edition.towers(workspace)),
+        VectorIndex.load(edition.index(workspace)),
         LexicalIndex.load(indexed / release.LEXICAL),
         ClickMemory.load(indexed / release.MEMORY / Split.TRAIN.folder),
         Catalog.load(prepared / release.CATALOG).groups,
         Blend.fixed(),
     )
-    faults = tower_faults(
-        load_array(workspace.stage("embed") / "vectors.npy"),
-        Texts.load(prepared / "item_bags"),
-        encode_probes(prepared, towers, settings.seed),
-    )
+    faults = find_faults(workspace, settings.seed)
     enough = min(len(validation), len(test)) >= settings.evaluate.min_searches
     fitted = fit_on(ranker, validation, texts) if enough and not faults else None
     memory = ClickMemory.load(indexed / release.MEMORY / Split.VALIDATION.folder)
@@ -118,7 +114,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
                 f"{mode:<6} " + "  ".join(f"{name} {value:.4f}" for name, value in metrics[mode].items())
             )
     log.info(f"{len(test):,} test searches, {metrics['blend']} blend")
-    metrics["index_recall@100"] = json.loads((indexed / release.VECTORS / TUNING_FILE).read_text())[
+    metrics["index_recall@100"] = json.loads((Edition.FINAL.index(workspace) / TUNING_FILE).read_text())[
         "recall@100"
     ]
     if faults:

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from clicktower.arrays import Array
+from clicktower.arrays import Array, load_array
+from clicktower.tasks.editions import trained_editions
+from clicktower.tasks.probes import encode_probes
 from clicktower.tasks.tables import Texts
+from clicktower.workspace import Workspace
 
 SAMPLE = 1000
 BLOCK = 50_000
@@ -29,3 +32,13 @@ def tower_faults(items: Array, bags: Texts, queries: Array) -> list[str]:
     return [
         f"the towers give every {side} the same vector" for side, found in sides.items() if _collapsed(found)
     ]
+
+
+def find_faults(workspace: Workspace, seed: int) -> list[str]:
+    prepared, faults = workspace.stage("prepare"), set()
+    for edition in trained_editions(workspace):
+        queries = encode_probes(prepared, edition.towers(workspace), seed)
+        faults.update(
+            tower_faults(load_array(edition.vectors(workspace)), Texts.load(prepared / "item_bags"), queries)
+        )
+    return sorted(faults)

@@ -5,6 +5,7 @@ import logging
 from clicktower import release
 from clicktower.arrays import load_array
 from clicktower.settings import Settings
+from clicktower.tasks.editions import trained_editions
 from clicktower.tasks.index.lexical import build_lexical_index
 from clicktower.tasks.index.vectors import build_vector_index
 from clicktower.tasks.memory import build_memory
@@ -22,10 +23,11 @@ def run(workspace: Workspace, settings: Settings) -> None:
     for split in (Split.TRAIN, Split.VALIDATION):
         build_memory(prepared, split).save(out / release.MEMORY / split.folder)
 
-    vectors = load_array(workspace.stage("embed") / "vectors.npy")
-    probes = encode_probes(prepared, workspace.stage("train") / release.TOWERS, settings.seed)
-    tuning = build_vector_index(
-        vectors, probes.reshape(-1, vectors.shape[1]), settings.index, settings.seed, out / release.VECTORS
-    )
-    recall = "not measured" if tuning["recall@100"] is None else f"{tuning['recall@100']:.3f}"
-    log.info(f"FAISS {tuning['layout']}; Recall@100 against exact search: {recall}")
+    for edition in trained_editions(workspace):
+        vectors = load_array(edition.vectors(workspace))
+        probes = encode_probes(prepared, edition.towers(workspace), settings.seed).reshape(
+            -1, vectors.shape[1]
+        )
+        tuning = build_vector_index(vectors, probes, settings.index, settings.seed, edition.index(workspace))
+        recall = "not measured" if tuning["recall@100"] is None else f"{tuning['recall@100']:.3f}"
+        log.info(f"{edition} towers: FAISS {tuning['layout']}; Recall@100 against exact search: {recall}")

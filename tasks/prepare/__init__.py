@@ -47,8 +47,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     titles = tokenize_catalog(catalog, tokenizer)
     titles.save(out / "titles")
 
-    train_end, validation_end = np.searchsorted(queries["split"].to_numpy(), [Split.VALIDATION, Split.TEST])
-    tokens = tokenizer(queries["text"][:validation_end].to_pylist())
+    train_end = np.searchsorted(queries["split"].to_numpy(), Split.VALIDATION)
+    tokens = tokenizer(queries["text"].to_pylist())
     known = tokens.keys[: tokens.offsets[train_end]]
     vocabulary, items = build_vocabulary(titles, known, settings.prepare.max_vocabulary)
     vocabulary.save(out / "vocabulary")

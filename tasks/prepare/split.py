@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from clicktower.arrays import offsets_of
 from clicktower.settings import Prepare
-from clicktower.tasks.database import open_parquet
+from clicktower.tasks.database import read_parquet
 from clicktower.tasks.tables import Clicks, Searches, Split
 from clicktower.text import query_key
 
@@ -37,7 +37,7 @@ class SplitLog:
     def __init__(self, db: DuckDBPyConnection, validated: Path, settings: Prepare, seed: int) -> None:
         self.db, self.settings = db, settings
         for table in ("catalog", "clicks", "labels"):
-            open_parquet(db, validated / f"{table}.parquet", f"raw_{table}")
+            read_parquet(db, validated / f"{table}.parquet").create_view(f"raw_{table}")
         self.timed = bool(self._count("SELECT count(timestamp) FROM raw_clicks"))
         # What is held out whole: a search or, in a log without times, a query.
         self.unit = "search" if self.timed else "key::UBIGINT"
@@ -74,26 +74,27 @@ class SplitLog:
 
     def _split(self, seed: int) -> None:
         validation, test = held_out_sizes(self.searches, self.settings)
-        # Labels of a held-out query cannot be trained on, so labelled queries are the last to be taken.
-        priority = "-epoch_us(min(timestamp))" if self.timed else "min(key) IN (SELECT key FROM labels)"
+        # The newest are taken first. Lots break ties, and without times everything ties.
         self.db.execute(f"""
             CREATE TABLE held_out AS
                 WITH taken AS (
-                    SELECT unit, min(timestamp) AS timestamp, {priority} AS priority, hash(hash(unit, {seed})) AS lot
-                    FROM first_clicks GROUP BY unit ORDER BY priority, lot LIMIT {validation + test}
+                    SELECT unit, min(timestamp) AS timestamp, hash(hash(unit, {seed})) AS lot
+                    FROM first_clicks GROUP BY unit ORDER BY timestamp DESC, lot LIMIT {validation + test}
                 )
-                SELECT unit, timestamp, row_number() OVER (ORDER BY priority, lot) AS number,
+                SELECT unit, timestamp, row_number() OVER (ORDER BY timestamp DESC, lot) AS number,
                        if(number <= {test}, {Split.TEST}, {Split.VALIDATION}) AS split
                 FROM taken;
             CREATE VIEW clicks AS
                 SELECT key, item, first_clicks.timestamp, number, coalesce(split, {Split.TRAIN}) AS split
                 FROM first_clicks LEFT JOIN held_out USING (unit);
-            CREATE VIEW training_labels AS
-                SELECT key, item, label, line FROM labels
-                WHERE {self.timed} OR key::UBIGINT NOT IN (SELECT unit FROM held_out);
+            -- Where a whole query is held out, its labels are too.
+            CREATE VIEW split_labels AS
+                SELECT key, item, label, line, coalesce(split, {Split.TRAIN}) AS split
+                FROM labels LEFT JOIN held_out ON unit = key::UBIGINT;
             CREATE TABLE queries AS
-                WITH uses AS (SELECT key, split FROM clicks UNION SELECT key, {Split.TRAIN} FROM training_labels)
-                SELECT key, min(split) AS split, (row_number() OVER (ORDER BY min(split), key) - 1)::INTEGER AS query
+                WITH uses AS (SELECT key, split FROM clicks UNION SELECT key, split FROM split_labels)
+                SELECT key, min(split) AS split,
+                       (row_number() OVER (ORDER BY min(split), key) - 1)::INTEGER AS query
                 FROM uses GROUP BY key;
         """)
 
@@ -132,16 +133,20 @@ class SplitLog:
         return Searches(query[firsts], offsets_of(lengths), item, gain)
 
     def write_evidence(self, folder: Path) -> None:
-        """What `mine` reads: training's result pages, and the labels in the order given."""
+        """What `mine` reads: result pages, and the labels in the order given, each marked if held out."""
         folder.mkdir(exist_ok=True)
         pages = f"""
-            SELECT search, shopper, query, item, position, clicked FROM shown JOIN queries USING (key)
+            SELECT search, shopper, query, item, position, clicked,
+                   {self.unit} IN (SELECT unit FROM held_out)
+                       OR coalesce(timestamp > (SELECT min(timestamp) FROM held_out), false) AS held_out
+            FROM shown JOIN queries USING (key)
             WHERE has_search AND position IS NOT NULL AND (SELECT NOT bool_and(clicked) FROM raw_clicks)
-              AND {self.unit} NOT IN (SELECT unit FROM held_out)
-              AND coalesce(timestamp <= (SELECT min(timestamp) FROM held_out), true)
-            ORDER BY search, position, item, clicked, shopper
+            ORDER BY ALL
         """
-        labels = "SELECT query, item, label, line FROM training_labels JOIN queries USING (key) ORDER BY line"
+        labels = f"""
+            SELECT query, item, label, line, split_labels.split <> {Split.TRAIN} AS held_out
+            FROM split_labels JOIN queries USING (key) ORDER BY line
+        """
         for name, sql in (("pages", pages), ("labels", labels)):
             batches = self.db.sql(sql).to_arrow_reader()
             with pq.ParquetWriter(folder / f"{name}.parquet", batches.schema) as writer:

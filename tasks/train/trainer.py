@@ -1,0 +1,82 @@
+"""The training loop."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from clicktower.arrays import Array
+from clicktower.models.dpsr import Dpsr
+from clicktower.models.optimizer import Adagrad
+from clicktower.settings import Train
+from clicktower.tasks.progress import progress
+from clicktower.tasks.train.objective import batch_loss
+from clicktower.tasks.train.sampler import Batch, Sampler
+
+log = logging.getLogger(__name__)
+
+# Learning rates of the tokens' gains and of the towers' layers, as shares of the table's.
+GAIN_RATE, LAYER_RATE = 0.6, 0.02
+
+
+class Trainer:
+    def __init__(self, towers: Dpsr, settings: Train) -> None:
+        self.towers, self.settings = towers, settings
+        rate = settings.learning_rate
+        layers = [*towers.query.parameters(), *towers.item.parameters()]
+        self.optimizer = Adagrad(
+            [
+                (towers.table.vectors, rate),
+                *((gain, rate * GAIN_RATE) for gain in towers.table.gains()),
+                *((layer, rate * LAYER_RATE) for layer in layers),
+            ]
+        )
+
+    def _epoch(self, name: str, steps: list[Array], make_batch: Callable[[Array], Batch]) -> float:
+        total = torch.zeros((), device=self.towers.table.vectors.device)
+        for places in progress(steps, name):
+            loss = batch_loss(self.towers, make_batch(places), self.settings)
+            loss.backward()
+            self.optimizer.step()
+            total += loss.detach()
+        return total.item() / max(len(steps), 1)
+
+    def warm_up(self, sampler: Sampler) -> None:
+        """Train the vectors alone: made-up queries say nothing of how real ones weigh their words."""
+        self.towers.requires_grad_(False).table.vectors.requires_grad_(True)
+        for epoch in range(1, self.settings.warmup_epochs + 1):
+            name, steps = f"warm-up {epoch}", sampler.epoch(np.ones(len(sampler.items)))
+            log.info(f"{name}: loss {self._epoch(name, steps, sampler.title_batch):.3f}")
+        self.towers.requires_grad_(True)
+
+    def fit(
+        self, name: str, sampler: Sampler, epochs: int, validation: Callable[[Dpsr], float] | None = None
+    ) -> list[dict[str, Any]]:
+        """Train on clicks, and return a record of each epoch. With validation, end at the best one."""
+        curve: list[dict[str, Any]] = []
+        best_score, best_epoch, best_state = -1.0, 0, None
+        for epoch in range(1, epochs + 1 if len(sampler.examples) else 0):
+            loss = self._epoch(
+                f"{name} {epoch}", sampler.epoch(sampler.examples.weights), sampler.click_batch
+            )
+            score = validation(self.towers) if validation else None
+            curve.append(
+                {"epoch": epoch, "loss": loss if np.isfinite(loss) else None, "sampled_ndcg@10": score}
+            )
+            log.info(
+                f"{name} {epoch}: loss {loss:.3f}"
+                + ("" if score is None else f", sampled nDCG@10 {score:.4f}")
+            )
+            if score is None:
+                continue
+            if score > best_score:
+                best_score, best_epoch = score, epoch
+                best_state = {key: tensor.clone() for key, tensor in self.towers.state_dict().items()}
+            elif epoch - best_epoch >= self.settings.patience:
+                break
+        if best_state is not None:
+            self.towers.load_state_dict(best_state)
+            log.info(f"keeping {name} {best_epoch}")
+        return curve
