@@ -39,7 +39,7 @@ prepare:
 # An item is skipped when it was shown above a click and not clicked.
 mine:
   min_skips: 5                  # shoppers who must have skipped it for the query
-  max_click_ratio: 0.3          # its clicks over what its positions predict, at most
+  max_click_ratio: 0.25         # its clicks over what its positions predict, at most
 
 # The towers.
 model:
@@ -63,6 +63,7 @@ train:
   warmup_epochs: 2
   epochs: 8                     # on clicks, at most
   patience: 2                   # epochs without a gain before stopping
+  catch_up_epochs: 3            # on all searches, held-out ones too, before publishing
   max_epoch_examples: 200000    # a larger epoch is sampled down
   device: auto                  # auto takes CUDA when there is one
 

@@ -80,7 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (ClicktowerError, OSError) as error:
-        print(f"clicktower: {error}", file=sys.stderr)
+        if not getattr(error, "already_shown", False):
+            print(f"clicktower: {error}", file=sys.stderr)
         return getattr(error, "exit_status", 1)
     except KeyboardInterrupt:
         return 130

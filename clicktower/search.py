@@ -9,7 +9,7 @@ from clicktower import release
 from clicktower.blend import Blend
 from clicktower.catalog import Catalog
 from clicktower.encoder import QueryEncoder
-from clicktower.errors import InputError, ReleaseError
+from clicktower.errors import InputError
 from clicktower.lexical import LexicalIndex
 from clicktower.memory import ClickMemory
 from clicktower.ranker import MODES, Mode, Ranker
@@ -60,7 +60,7 @@ class Searcher:
         registry = Registry(Workspace(folder).releases)
         live = registry.live()
         if live is None:
-            raise ReleaseError(
+            raise InputError(
                 f"{folder} holds no published release. Run `clicktower run` in a workspace first."
             )
         return cls(registry.folder / live)

@@ -23,7 +23,9 @@ from clicktower.workspace import Workspace
 
 
 class StageFailedError(ClicktowerError):
-    """A stage failed, and has already said why on stderr."""
+    """A stage failed, and has said why on stderr."""
+
+    already_shown = True
 
     def __init__(self, message: str, exit_status: int) -> None:
         super().__init__(message)

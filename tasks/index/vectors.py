@@ -67,12 +67,14 @@ class ExactSearch:
 
     def recall(self, index: VectorIndex) -> float | None:
         """An item that ties with the last of the true top K is as good as it. None without probes."""
+        if not len(self.probes):
+            return None
         found = index.search(self.probes[:, None], self.k)
         hits = [
             (_floats(self.vectors[items]) @ probe >= threshold - 1e-5).sum()
             for items, probe, threshold in zip(found, self.probes, self.thresholds, strict=True)
         ]
-        return float(np.mean(hits)) / self.k if hits else None
+        return float(np.mean(hits)) / self.k
 
 
 def build_vector_index(

@@ -1,0 +1,24 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+from shops import run_stages
+
+from clicktower.tasks.simulate import simulate
+from clicktower.workspace import Workspace
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """The default simulated shop, published with default settings, and its truth. Not to be changed."""
+    root = tmp_path_factory.mktemp("simulated")
+    truth = simulate(root / "data" / "raw")
+    return run_stages(Workspace(root)), truth
+
+
+@pytest.fixture
+def simulated_copy(simulated, tmp_path):
+    return Workspace(shutil.copytree(simulated[0].root, tmp_path / "shop"))

@@ -1,0 +1,97 @@
+import math
+import tracemalloc
+
+import faiss
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from clicktower.settings import Index
+from clicktower.tasks.chinese import make_tokenizer
+from clicktower.tasks.index import vectors as building
+from clicktower.tasks.index.lexical import build_lexical_index
+from clicktower.tasks.prepare.titles import tokenize_catalog
+from clicktower.vectors import VectorIndex
+
+
+def unit_vectors(count, width=32, seed=0):
+    vectors = np.random.default_rng(seed).normal(size=(count, width)).astype(np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def test_bm25_on_paper():
+    titles = ["7 7 ; 裙", "鞋", "7"]
+    table = pa.table({"item_id": titles, "title": titles, "group_id": titles})
+    tokenizer = make_tokenizer()
+    match = build_lexical_index(tokenize_catalog(table, tokenizer)).match(tokenizer(["7"]).keys)
+    idf = math.log(1 + (3 - 2 + 0.5) / (2 + 0.5))
+    expected = [
+        idf * tf * 1.9 / (tf + 0.9 * (0.6 + 0.4 * length / (5 / 3))) for tf, length in ((2, 3), (1, 1))
+    ]
+    items, scores = match.search(10)
+    assert items.tolist() == [0, 2]
+    assert scores.tolist() == pytest.approx(expected)
+    terms = match.signals(np.arange(3))[:, 0] * math.sqrt(1 + idf)
+    assert terms.tolist() == pytest.approx([expected[0], 0, expected[1]])
+
+
+@pytest.mark.parametrize("count", [1, 30, 111])
+def test_a_small_catalog_is_searched_exactly(count, tmp_path, capfd):
+    vectors, queries = unit_vectors(count), unit_vectors(5, seed=1)
+    tuning = building.build_vector_index(vectors, queries, Index(max_exact_items=1), 0, tmp_path)
+    assert (tuning["layout"], tuning["recall@100"]) == ("Flat", 1)
+    assert capfd.readouterr().err == ""
+    assert VectorIndex.load(tmp_path).search(queries[:, None], 1000)[0].tolist() == list(range(count))
+
+
+@pytest.mark.parametrize(("partitioned_from", "layout"), [(10**6, "PQ"), (1000, "IVF")])
+def test_a_large_catalogs_index_finds_what_numpy_finds(partitioned_from, layout, tmp_path, monkeypatch):
+    monkeypatch.setattr(building, "MIN_PARTITIONED_ITEMS", partitioned_from)
+    monkeypatch.setattr(building, "BLOCK", 5000)
+    centres = unit_vectors(40, seed=2)
+    vectors, queries = (centres[np.arange(n) % 40] + 0.7 * unit_vectors(n, seed=n) for n in (12_000, 80))
+    faiss.normalize_L2(vectors)
+    tuning = building.build_vector_index(vectors, queries, Index(), 0, tmp_path)
+    index = VectorIndex.load(tmp_path)
+    exact = np.argsort(-queries @ vectors.T)[:, :100]
+    found = index.search(queries[:, None], 100)
+    recall = np.mean([len(np.intersect1d(ours, true)) for ours, true in zip(found, exact, strict=True)]) / 100
+    assert tuning["layout"].startswith(layout)
+    assert recall >= 0.97
+    assert recall == pytest.approx(tuning["recall@100"], abs=0.001)
+    np.testing.assert_allclose(index.score(queries[:1], exact[0]), vectors[exact[0]] @ queries[0], atol=0.02)
+
+
+def test_an_index_that_cannot_reach_the_recall_gives_way_to_exact_search(tmp_path):
+    settings = Index(min_recall=1.0, max_exact_items=1000)
+    tuning = building.build_vector_index(unit_vectors(6000), unit_vectors(50, seed=1), settings, 0, tmp_path)
+    assert tuning["layout"] == "Flat"
+
+
+def test_padding_from_faiss_selects_no_item():
+    vectors = unit_vectors(400)
+    index = faiss.index_factory(32, "IVF8,Flat", faiss.METRIC_INNER_PRODUCT)
+    index.train(vectors)
+    index.add(vectors)
+    (found,) = VectorIndex(index).search(vectors[:1, None], 400)
+    assert found.min() == 0
+    assert len(found) < 200
+
+
+def test_an_item_that_two_heads_find_appears_once_with_its_best_score():
+    index = faiss.IndexFlatIP(3)
+    index.add(np.eye(3, dtype=np.float32))
+    heads = np.array([[0.8, 0.6, 0], [0.6, 0, 0.8]], np.float32)
+    (found,) = VectorIndex(index).search(heads[None], 2)
+    assert found.tolist() == [0, 1, 2]
+    assert VectorIndex(index).score(heads, found).tolist() == pytest.approx([0.8, 0.6, 0.8])
+
+
+def test_exact_search_works_in_blocks():
+    vectors, probes = unit_vectors(400_000, 8), unit_vectors(200, 8)
+    tracemalloc.start()
+    thresholds = building.ExactSearch(vectors, probes).thresholds
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert thresholds[0] == pytest.approx(np.sort(vectors @ probes[0])[-100])
+    assert peak < len(vectors) * len(probes) * 4 / 3

@@ -1,0 +1,72 @@
+import pyarrow.parquet as pq
+from shops import run_stages, write_shop
+
+from clicktower.tasks.tables import Supervision
+
+CATALOG = [(name, f"item {name}", "dress" if name in "SM" else "") for name in "ABCDEFMS"]
+
+
+def mined_pairs(workspace):
+    pairs = Supervision.load(workspace.stage("mine") / "test")
+    queries = pq.read_table(workspace.stage("prepare") / "queries.parquet")["text"].take(pairs.queries)
+    items = pq.read_table(workspace.stage("validate") / "catalog.parquet")["item_id"].take(pairs.items)
+    return set(zip(queries.to_pylist(), items.to_pylist(), pairs.relevant, pairs.human, strict=True))
+
+
+def mine(root, pages, labels=(), user=None):
+    """A page is (query, items from the top, the clicked ones)."""
+    rows = [
+        (search, user or search, query, item, position, int(item in clicked))
+        for search, (query, items, clicked) in enumerate(pages)
+        for position, item in enumerate(items, 1)
+    ]
+    header = "search_id,user_id,query,item_id,position,clicked"
+    shop = write_shop(root, CATALOG, rows, labels, catalog_header="item_id,title,group_id", header=header)
+    return mined_pairs(run_stages(shop, last="mine"))
+
+
+def test_an_item_above_the_click_is_skipped_and_one_below_is_no_evidence(tmp_path):
+    assert mine(tmp_path, [("phone", "ABC", "B")] * 20) == {("phone", "A", False, False)}
+
+
+def test_pages_without_a_click_are_no_evidence(tmp_path):
+    assert mine(tmp_path, [("phone", "ABC", "")] * 50 + [("case", "DE", "D")] * 50) == set()
+
+
+def test_a_few_skips_are_not_enough(tmp_path):
+    assert mine(tmp_path, [("phone", "AB", "B")] * 4 + [("case", "DE", "D")] * 50) == set()
+
+
+def test_one_shoppers_many_skips_count_once(tmp_path):
+    assert mine(tmp_path, [("phone", "AB", "B")] * 50, user="robot") == set()
+
+
+def test_many_skips_do_not_condemn_an_item_clicked_as_its_position_predicts(tmp_path):
+    pages = [
+        (query, items, items[n % 5 > 0])
+        for query, items in (("phone", "AB"), ("case", "DE"))
+        for n in range(100)
+    ]
+    assert mine(tmp_path, pages) == set()
+
+
+def test_a_size_is_not_condemned_by_clicks_on_another_size(tmp_path):
+    assert mine(tmp_path, [("dress", "SM", "M")] * 30) == set()
+
+
+def test_labels_of_both_signs_outrank_skips_and_earlier_labels(tmp_path):
+    labels = [("phone", "A", 2), ("phone", "C", 1), ("Phone", "C", 0), ("never searched", "D", 0)]
+    assert {
+        (query.lower(), *rest) for query, *rest in mine(tmp_path, [("phone", "AB", "B")] * 20, labels)
+    } == {
+        ("phone", "A", True, True),
+        ("phone", "C", False, True),
+        ("never searched", "D", False, True),
+    }
+
+
+def test_simulated_skips_are_truly_wrong_items(simulated):
+    workspace, truth = simulated
+    skipped = [(query, item) for query, item, _, human in mined_pairs(workspace) if not human]
+    assert len(skipped) >= 3
+    assert sum(item not in truth.relevant(query) for query, item in skipped) >= 0.8 * len(skipped)
