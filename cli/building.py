@@ -61,10 +61,8 @@ def demo(arguments: Namespace) -> None:
     searcher = Searcher.open(workspace.root)
     print(f"Release {searcher.release} of the simulated shop is live.")
     for query in SHOWCASE:
-        print(
-            f"\n$ clicktower search {shlex.quote(query)} --k 5\n{format_results(searcher.search(query, k=5))}",
-            end="",
-        )
+        print(f"\n$ clicktower search {shlex.quote(query)} --k 5")
+        print(format_results(searcher.search(query, k=5)), end="")
 
 
 def stage(arguments: Namespace) -> int:

@@ -16,7 +16,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="clicktower",
         description="Product search learned from a shop's clicks.",
-        epilog="Exit status: 0 done or up to date, 1 failure, 2 bad input or usage, 3 the gate refused the release.",
+        epilog="Exit status: 0 done or up to date, 1 failure, 2 bad input or usage, 3 refused by the gate.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -68,7 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    # Importing large libraries is mostly allocation; at the default threshold, a fifth of it goes to collecting.
+    # Importing large libraries is mostly allocation, with nothing for the collector to find.
     gc.set_threshold(200_000)
     try:
         status = getattr(importlib.import_module(f"clicktower.cli.{arguments.module}"), arguments.command)(

@@ -75,7 +75,11 @@ def releases(arguments: Namespace) -> None:
         return
     for entry in entries:
         print(
-            f"{entry['id']}  {'live' if entry['live'] else '    '}  {entry['published_at']}  {entry['verdict']}"
+            entry["id"],
+            "live" if entry["live"] else "    ",
+            entry["published_at"],
+            entry["verdict"],
+            sep="  ",
         )
     if not entries:
         print("No releases yet.", file=sys.stderr)

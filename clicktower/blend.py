@@ -14,15 +14,27 @@ import numpy as np
 from clicktower.arrays import Array
 from clicktower.lexical import SIGNALS
 
-# The fixed weights: plain BM25 with help from the towers. Fitting starts here, and stays near without evidence.
-FEATURES = {
-    "towers": 8.0,
-    **{f"bm25_{name}": 1.2 * weight for name, (_, weight) in SIGNALS.items()},
-    **{f"matched_{name}": 0.0 for name in SIGNALS},
-    "title_length": 0.0,
-    "title_rarity": 0.0,
-    "popularity": 0.0,
-    "recent_popularity": 0.0,
+NAMES = (
+    "towers",
+    *(f"bm25_{signal}" for signal in SIGNALS),
+    *(f"matched_{signal}" for signal in SIGNALS),
+    "title_length",
+    "title_rarity",
+    "popularity",
+    "recent_popularity",
+)
+# The fixed weights: mostly BM25, with help from the towers. A fit leaves them only as far as evidence pulls.
+FEATURES = dict.fromkeys(NAMES, 0.0) | {
+    "towers": 5.0,
+    "bm25_terms": 0.6,
+    "bm25_pairs": 0.2,
+    "bm25_joined": 0.2,
+    "bm25_trigrams": 0.1,
+    "matched_terms": 0.5,
+    "matched_numbers": 0.4,
+    "matched_trigrams": 0.3,
+    "matched_sounds": 0.2,
+    "matched_sound_pairs": 0.2,
 }
 CLICKS = {"clicks": 0.1, "recent_clicks": 1.0}
 

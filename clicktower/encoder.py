@@ -22,4 +22,4 @@ class QueryEncoder:
     def encode(self, tokens: Tokens) -> Array:
         """Unit vectors of shape (queries, heads, width); zeros for a query with no known token."""
         pooled = self.table.pool(tokens)
-        return self.heads.run(None, {"pooled": pooled})[0] * pooled.any(1)[:, None, None]
+        return self.heads.run(None, {"pooled": pooled})[0] * pooled.any(1).reshape(-1, 1, 1)

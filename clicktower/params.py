@@ -9,19 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from ruamel.yaml import YAML, CommentedMap, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.representer import RoundTripRepresenter
 
 from clicktower.errors import InputError
 from clicktower.settings import Settings
 
 
+class _Representer(RoundTripRepresenter):
+    """Spells out null. A class of its own, as a change to ruamel's would reach DVC's lock file too."""
+
+
+_Representer.add_representer(
+    type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null")
+)
+
+
 def _yaml() -> YAML:
     yaml = YAML()
-    yaml.width = 4096
-    yaml.preserve_quotes = True
-    yaml.representer.add_representer(
-        type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
+    yaml.Representer, yaml.width, yaml.preserve_quotes = _Representer, 4096, True
     return yaml
 
 

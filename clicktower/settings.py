@@ -35,17 +35,17 @@ class Data:
 
     catalog: Text = "data/raw/catalog.csv"
     clicks: Text = "data/raw/clicks"
-    labels: Text = Field("data/raw/labels", description="an empty folder means none")
-    users: Text = Field("data/raw/users", description="an empty folder means none")
+    labels: Text = Field(default="data/raw/labels", description="an empty folder means none")
+    users: Text = Field(default="data/raw/users", description="an empty folder means none")
     columns: Columns = Field(default_factory=Columns)
     fields: tuple[Text, ...] | None = Field(
-        None, description="categorical catalog columns beyond brand and category; null finds them"
+        default=None, description="categorical catalog columns beyond brand and category; null finds them"
     )
-    timezone: Text = Field("UTC", description="of timestamps that name no zone")
+    timezone: Text = Field(default="UTC", description="of timestamps that name no zone")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
-        None, description="dmy, mdy or ymd, for dates such as 01/02/26"
+        default=None, description="dmy, mdy or ymd, for dates such as 01/02/26"
     )
-    encoding: Text | None = Field(None, description="of text files; null detects it")
+    encoding: Text | None = Field(default=None, description="of text files; null detects it")
 
     @field_validator("timezone")
     @classmethod
@@ -70,12 +70,16 @@ class Data:
 class Validate:
     """How much may be wrong before the run stops. Shares are of a table's rows."""
 
-    max_malformed: Share = Field(0.05, description="rows that cannot be split into the header's cells")
-    max_missing: Share = Field(0.2, description="rows with an empty required cell, per column")
-    max_invalid: Share = Field(0.05, description="rows with an unreadable value, per column")
-    max_duplicate_items: Share = Field(0.05, description="catalog rows that give an item_id other values")
-    max_unknown_items: Share = Field(0.3, description="log rows whose item is not in the catalog")
-    tolerated_rows: Count = Field(5, description="pass any share but 0, if at most half of the table")
+    max_malformed: Share = Field(
+        default=0.05, description="rows that cannot be split into the header's cells"
+    )
+    max_missing: Share = Field(default=0.2, description="rows with an empty required cell, per column")
+    max_invalid: Share = Field(default=0.05, description="rows with an unreadable value, per column")
+    max_duplicate_items: Share = Field(
+        default=0.05, description="catalog rows that give an item_id other values"
+    )
+    max_unknown_items: Share = Field(default=0.3, description="log rows whose item is not in the catalog")
+    tolerated_rows: Count = Field(default=5, description="pass any share but 0, if at most half of the table")
     min_items: Size = 1
     min_clicks: Count = 0
 
@@ -84,11 +88,11 @@ class Validate:
 class Prepare:
     """Held-out searches are the newest ones, or whole queries in a log without times."""
 
-    validation_share: Share = Field(0.1, description="stops training and fits the blend")
-    test_share: Share = Field(0.05, description="scores the candidate")
-    max_held_out: Size = Field(4000, description="searches in each of the two, at most")
-    max_vocabulary: Size = Field(100_000, description="tokens with a vector of their own")
-    half_life_days: Positive = Field(7.0, description="age at which a click counts half as recent")
+    validation_share: Share = Field(default=0.1, description="stops training and fits the blend")
+    test_share: Share = Field(default=0.05, description="scores the candidate")
+    max_held_out: Size = Field(default=4000, description="searches in each of the two, at most")
+    max_vocabulary: Size = Field(default=100_000, description="tokens with a vector of their own")
+    half_life_days: Positive = Field(default=7.0, description="age at which a click counts half as recent")
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> "Prepare":
@@ -101,8 +105,10 @@ class Prepare:
 class Mine:
     """An item is skipped when it was shown above a click and not clicked."""
 
-    min_skips: Size = Field(5, description="shoppers who must have skipped it for the query")
-    max_click_ratio: Share = Field(0.25, description="its clicks over what its positions predict, at most")
+    min_skips: Size = Field(default=5, description="shoppers who must have skipped it for the query")
+    max_click_ratio: Share = Field(
+        default=0.25, description="its clicks over what its positions predict, at most"
+    )
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -111,30 +117,34 @@ class Model:
 
     kind: Literal["dpsr"] = "dpsr"
     width: Annotated[int, Field(strict=True, ge=8, le=4096, multiple_of=4)] = 512
-    heads: Annotated[int, Field(strict=True, ge=1, le=16)] = Field(1, description="vectors per query")
-    beta: Positive = Field(0.1, description="temperature of the soft choice among heads")
-    layers: tuple[Size, ...] = Field((), description="hidden widths of a residual MLP in each tower")
+    heads: Annotated[int, Field(strict=True, ge=1, le=16)] = Field(default=1, description="vectors per query")
+    beta: Positive = Field(default=0.1, description="temperature of the soft choice among heads")
+    layers: tuple[Size, ...] = Field(default=(), description="hidden widths of a residual MLP in each tower")
 
 
 @dataclass(frozen=True, config=STRICT)
 class Train:
     """Warm-up on queries cut from titles, then clicks until validation stops improving."""
 
-    loss: Literal["softmax", "hinge"] = Field("softmax", description="softmax or hinge")
-    temperature: Positive = Field(0.05, description="softmax only")
-    margin: Positive = Field(0.3, description="hinge only")
-    alpha: Share = Field(0.5, description="share of negatives drawn uniformly; the rest are in-batch")
-    negatives: Size = Field(1024, description="shared by a batch")
-    mined_negatives: Count = Field(2, description="added to each click whose query has any")
-    label_weight: Positive = Field(3.0, description="clicks that a person's label is worth")
+    loss: Literal["softmax", "hinge"] = Field(default="softmax", description="softmax or hinge")
+    temperature: Positive = Field(default=0.05, description="softmax only")
+    margin: Positive = Field(default=0.3, description="hinge only")
+    alpha: Share = Field(default=0.5, description="share of negatives drawn uniformly; the rest are in-batch")
+    negatives: Size = Field(default=1024, description="shared by a batch")
+    mined_negatives: Count = Field(default=2, description="added to each click whose query has any")
+    label_weight: Positive = Field(default=3.0, description="clicks that a person's label is worth")
     batch_size: Annotated[int, Field(strict=True, ge=2)] = 512
     learning_rate: Positive = 0.08
     warmup_epochs: Count = 2
-    epochs: Count = Field(8, description="on clicks, at most")
-    patience: Size = Field(2, description="epochs without a gain before stopping")
-    catch_up_epochs: Count = Field(3, description="on all searches, held-out ones too, before publishing")
-    max_epoch_examples: Size = Field(200_000, description="a larger epoch is sampled down")
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto takes CUDA when there is one")
+    epochs: Count = Field(default=8, description="on clicks, at most")
+    patience: Size = Field(default=2, description="epochs without a gain before stopping")
+    catch_up_epochs: Count = Field(
+        default=3, description="on all searches, held-out ones too, before publishing"
+    )
+    max_epoch_examples: Size = Field(default=200_000, description="a larger epoch is sampled down")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        default="auto", description="auto takes CUDA when there is one"
+    )
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -142,9 +152,9 @@ class Index:
     """The FAISS index is chosen for the catalog's size and tuned against exact search."""
 
     min_recall: Annotated[float, Field(strict=True, gt=0, le=1)] = Field(
-        0.97, description="share of the exact top 100 that it must find"
+        default=0.97, description="share of the exact top 100 that it must find"
     )
-    max_exact_items: Size = Field(10_000, description="catalogs up to this size are searched exactly")
+    max_exact_items: Size = Field(default=10_000, description="catalogs up to this size are searched exactly")
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -152,7 +162,7 @@ class Evaluate:
     """Fitting the blend and scoring the candidate."""
 
     min_searches: Annotated[int, Field(strict=True, ge=2)] = Field(
-        200, description="with fewer test searches, the blend is fixed and not compared"
+        default=200, description="with fewer test searches, the blend is fixed and not compared"
     )
 
 
@@ -161,7 +171,7 @@ class Publish:
     """The gate."""
 
     confidence: Annotated[float, Field(strict=True, ge=0.5, lt=1)] = Field(
-        0.95, description="how sure a loss to BM25 must be to refuse the candidate"
+        default=0.95, description="how sure a loss to BM25 must be to refuse the candidate"
     )
 
 

@@ -4,9 +4,9 @@ import sys
 import time
 from contextlib import chdir
 
-from prefect import flow, get_run_logger, task
+from prefect import State, flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from clicktower.errors import ClicktowerError
 from clicktower.flows.pipeline import Pipeline

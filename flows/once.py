@@ -47,7 +47,7 @@ def _run_flow(workspace: Workspace) -> None:
 
 
 def run_once(workspace: Workspace, assignments: Sequence[str] = ()) -> None:
-    """Apply KEY=VALUE assignments and run the flow, on the server that PREFECT_API_URL names or a private one.
+    """Apply KEY=VALUE assignments, then run the flow on PREFECT_API_URL's server or on a private one.
 
     It sets Prefect's environment variables, so it is for a process that has not imported Prefect yet.
     """

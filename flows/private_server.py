@@ -56,7 +56,7 @@ def private_server(workspace: Workspace) -> Iterator[None]:
 
 def _serve(descriptor: int) -> None:
     def exit_with_parent() -> None:
-        sys.stdin.buffer.raw.read()  # type: ignore[attr-defined]
+        os.read(sys.stdin.fileno(), 1)  # returns when the parent's end closes, however it died
         os._exit(0)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()

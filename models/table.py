@@ -23,21 +23,24 @@ class Bags(NamedTuple):
 class TokenTable(nn.Module):
     """A text's vector is the weighted sum of its tokens' vectors.
 
-    Vectors start random, and so nearly at right angles: the untrained model already matches words. A
-    token's weight is the root of its IDF times learned gains for the token, for its kind and, in an item,
-    for its position. Field values start at zero, so that a brand not yet trained on moves no item.
+    The vectors of words in the catalog start random, and so nearly at right angles: the untrained model
+    already matches words. Field values and words that only queries have start at zero, and so change
+    nothing until they are trained on. A token's weight is the root of its IDF times learned gains for the
+    token, for its kind and, in an item, for its position.
     """
 
     kinds: Tensor
     prior: Tensor
 
-    def __init__(self, kinds: Tensor, idf: Tensor, width: int, positions: int) -> None:
+    def __init__(self, kinds: Tensor, idf: Tensor, in_catalog: Tensor, width: int, positions: int) -> None:
         super().__init__()
         self.register_buffer("kinds", kinds.long())
         kind_weights = torch.tensor([KIND_WEIGHTS.get(kind, 1.0) for kind in Kind])
         self.register_buffer("prior", idf.sqrt() * kind_weights[self.kinds])
-        scale = (self.kinds != Kind.FIELD) / width**0.5
-        self.vectors = nn.Parameter(torch.randn(len(kinds), width).mul_(scale[:, None]))
+        random = in_catalog & (self.kinds != Kind.FIELD)
+        vectors = torch.zeros(len(kinds), width)
+        vectors[random] = torch.randn(int(random.sum()), width).div_(width**0.5)
+        self.vectors = nn.Parameter(vectors)
         self.token_gains = nn.Parameter(torch.zeros(2, len(kinds)))
         self.kind_gains = nn.Parameter(torch.zeros(2, len(Kind)))
         self.position_gains = nn.Parameter(torch.zeros(positions))

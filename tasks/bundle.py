@@ -30,7 +30,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
         release.TOKENIZER: workspace.stage("prepare") / release.TOKENIZER,
         release.LEXICAL: workspace.stage("index") / release.LEXICAL,
         release.TOWERS: Edition.FINAL.towers(workspace),
-        release.VECTORS: Edition.FINAL.index(workspace),
+        release.VECTORS: Edition.FINAL.vector_index(workspace),
     }
     for part, source in parts.items():
         shutil.copytree(source, out / part, copy_function=_link)

@@ -16,7 +16,7 @@ class Edition(StrEnum):
     def vectors(self, workspace: Workspace) -> Path:
         return workspace.stage("embed") / f"{self}.npy"
 
-    def index(self, workspace: Workspace) -> Path:
+    def vector_index(self, workspace: Workspace) -> Path:
         return workspace.stage("index") / "vectors" / self
 
 

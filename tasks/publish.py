@@ -25,10 +25,8 @@ def judge(metrics: dict[str, Any], settings: Settings) -> tuple[bool, str]:
         return False, metrics["fault"]
     searches, needed = metrics["test_searches"], settings.evaluate.min_searches
     if searches < needed:
-        return (
-            True,
-            f"{searches} test searches are under {needed}, so it has the fixed blend and was not compared with BM25",
-        )
+        few = f"{searches} test searches are under {needed}"
+        return True, f"{few}, so it has the fixed blend and was not compared with BM25"
     gain = metrics["gain_over_bm25"]
     noise = NormalDist().inv_cdf(settings.publish.confidence) * gain["standard_error"]
     figures = (
@@ -48,7 +46,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _install(candidate: Path, target: Path) -> None:
-    """A copy, not links: the candidate shares its files with DVC's cache, and one must not damage the other."""
+    """A copy, since the candidate shares its files with DVC's cache and damage must not spread."""
     incoming, outgoing = target.with_name(".incoming"), target.with_name(".outgoing")
     shutil.rmtree(incoming, ignore_errors=True)
     shutil.copytree(candidate, incoming, copy_function=shutil.copyfile)

@@ -120,3 +120,4 @@ class Vocabulary(Stored):
     rows: Array  # one per key
     kinds: Array  # one per row
     idf: Array  # one per row
+    in_catalog: Array  # one per row: false where only queries have it

@@ -28,8 +28,8 @@ def pick_device(name: str) -> torch.device:
 
 
 def new_towers(vocabulary: Vocabulary, settings: Model) -> Dpsr:
-    kinds, idf = torch.tensor(vocabulary.kinds), torch.tensor(vocabulary.idf)
-    return Dpsr(TokenTable(kinds, idf, settings.width, POSITIONS), settings)
+    kinds, idf, in_catalog = map(torch.tensor, (vocabulary.kinds, vocabulary.idf, vocabulary.in_catalog))
+    return Dpsr(TokenTable(kinds, idf, in_catalog, settings.width, POSITIONS), settings)
 
 
 def to_bags(texts: Texts, towers: Dpsr) -> Bags:
@@ -82,7 +82,9 @@ def save_towers(towers: Dpsr, vocabulary: Vocabulary, settings: Model, folder: P
 def load_towers(folder: Path) -> Dpsr:
     settings = Model(**json.loads((folder / SETTINGS_FILE).read_text()))
     state = load_file(folder / WEIGHTS_FILE)
-    towers = Dpsr(TokenTable(state["table.kinds"], state["table.prior"], settings.width, POSITIONS), settings)
+    kinds = state["table.kinds"]
+    blank = torch.zeros(len(kinds))
+    towers = Dpsr(TokenTable(kinds, blank, blank.bool(), settings.width, POSITIONS), settings)
     towers.load_state_dict(
         {**state, "table.vectors": torch.tensor(QueryTable.load(folder / "table").vectors)}
     )

@@ -19,6 +19,7 @@ VOCABULARY = Vocabulary(
     rows=np.arange(6, dtype=np.int32),
     kinds=np.array([Kind.CHARACTER] * 4 + [Kind.TRIGRAM, Kind.FIELD], np.uint8),
     idf=np.array([1, 4, 9, 1, 4, 1], np.float32),
+    in_catalog=np.array([True, True, True, False, True, True]),
 )
 TEXTS = Texts(np.array([0, 2, 5]), np.array([0, 1, 1, 2, 4]), np.array([0, 1, 0, 1, 2]))
 
@@ -78,7 +79,7 @@ def test_pooling_weighs_tokens_by_root_idf_and_kind():
     expected = torch.stack([rows[0] + 2 * rows[1], 2 * rows[1] + 3 * rows[2] + 2 * 0.45 * rows[4]])
     for side in (QUERY, ITEM):
         assert torch.allclose(towers.table.pool(to_bags(TEXTS, towers), side), expected, atol=1e-6)
-    assert not rows[5].any()
+    assert rows.any(1).tolist() == [True, True, True, False, True, False]
 
 
 def test_the_tables_gradient_is_sparse_with_each_row_once():

@@ -11,6 +11,7 @@ from clicktower.tasks.chinese import make_tokenizer
 from clicktower.tasks.editions import Edition
 from clicktower.tasks.prepare import titles
 from clicktower.tasks.tables import Clicks, Searches, Supervision, Texts, Vocabulary
+from clicktower.token_table import QueryTable
 
 TIMED = "timestamp,user_id,query,item_id"
 CATALOG = [(f"i{n:02}", f"thing {n} of kind {'abcdefg'[n % 7]}") for n in range(40)]
@@ -110,20 +111,18 @@ def test_test_searches_touch_nothing_that_scores_them(tmp_path):
         rows = []
         for n in range(1000):
             query, item = (f"{word} {n % 9}", n + shift) if n >= 750 else (f"kind {n % 9}", n)
-            rows += [(at(n), n, query, f"i{(item + up) % 9:02}", 2 - up, 1 - up) for up in (0, 1)]
+            if n % 9 == 0:  # this query's first result is always skipped
+                rows.append((at(n), n, query, f"i{20 + shift * (n >= 750)}", 1, 0))
+            rows.append((at(n), n, query, f"i{item % 9:02}", 1 + (n % 9 == 0), 1))
         shop = write_shop(tmp_path / name, CATALOG, rows, header=f"{TIMED},position,clicked")
         return run_stages(shop, last="bundle", **QUICK)
 
     one, other = build("one", 0, "kind"), build("other", 4, "unheard")
-    for part in (
-        "prepare/vocabulary",
-        "mine/train",
-        "train/towers/scored",
-        "index/memory",
-        "index/lexical",
-        "evaluate",
-    ):
+    for part in ("mine/train", "index/vectors/scored", "index/memory", "index/lexical", "evaluate"):
         assert contents(one.stage(part)) == contents(other.stage(part)) != {}, part
-    assert len(Supervision.load(one.stage("mine/train")).items) == 9
+    tables = [QueryTable.load(Edition.SCORED.towers(shop) / "table") for shop in (one, other)]
+    tokens = make_tokenizer()(["kind 3", "unheard"])
+    assert np.array_equal(tables[0].pool(tokens), tables[1].pool(tokens))
+    assert len(Supervision.load(one.stage("mine/train")).items) == 1
     assert one.metrics.read_text() != other.metrics.read_text()
     assert contents(Edition.FINAL.towers(one)) != contents(Edition.FINAL.towers(other))

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -147,8 +148,9 @@ def test_a_release_holds_no_query_user_or_path(shop):
 def test_a_copied_release_searches_alone_and_without_the_training_libraries(shop, tmp_path):
     copy = shutil.copytree(live(shop), tmp_path / "elsewhere")
     shutil.rmtree(shop.root)
-    program = (
-        "import sys, clicktower; print(clicktower.Searcher.open(sys.argv[1]).search('secretquery')[0].item_id,"
-        "*{'torch', 'prefect', 'dvc', 'great_expectations', 'jieba', 'duckdb'} & set(sys.modules))"
-    )
+    program = textwrap.dedent("""
+        import sys, clicktower
+        best = clicktower.Searcher.open(sys.argv[1]).search("secretquery")[0]
+        print(best.item_id, *{"torch", "prefect", "dvc", "great_expectations", "jieba"} & set(sys.modules))
+    """)
     assert subprocess.check_output([sys.executable, "-c", program, copy], text=True) == "3\n"

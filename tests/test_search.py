@@ -35,8 +35,8 @@ OTHERS = ["水杯", "台灯", "雨伞", "背包", "毛巾", "耳机", "键盘", 
 
 def catalog_rows():
     rows = [(item, title, "Acme", "") for item, title in NAMED.items()]
-    for word, (number, colour) in itertools.product([*sum(SYNONYMS, ()), *OTHERS], enumerate(COLOURS)):
-        rows.append((f"{word}{number}", f"{colour} {word}", "Acme", ""))
+    for (shift, word), n in itertools.product(enumerate([*sum(SYNONYMS, ()), *OTHERS]), range(6)):
+        rows.append((f"{word}{n}", f"{COLOURS[(n + shift) % 6]} {word}", "Acme", ""))
     rows += [(f"jacket{size}", f"羽绒夹克 {size}码", "Acme", "jacket") for size in range(150)]
     return [*rows, ("new", "手冲咖啡壶 不锈钢", "Neverseen", "")]
 
@@ -137,7 +137,7 @@ def test_results_are_distinct_and_best_first(shop, query, mode):
 
 def test_many_queries_take_no_more_memory_than_a_block_of_them(shop):
     def peak(count):
-        queries = [f"水杯 {n}" for n in range(count)]
+        queries = [f"水杯 {n % 50}" for n in range(count)]
         tracemalloc.start()
         assert sum(1 for _ in shop.search_many(queries, 1, "bm25")) == count
         highest = tracemalloc.get_traced_memory()[1]

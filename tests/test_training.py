@@ -49,7 +49,8 @@ def negatives(batch):
 
 def small_towers(**settings):
     torch.manual_seed(0)
-    vocabulary = Vocabulary(None, None, np.zeros(2 * SIZE, np.uint8), np.ones(2 * SIZE, np.float32))
+    ones = np.ones(2 * SIZE, np.float32)
+    vocabulary = Vocabulary(None, None, np.zeros(2 * SIZE, np.uint8), ones, ones > 0)
     return new_towers(vocabulary, Model(width=16, **settings))
 
 

@@ -93,7 +93,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
     ranker = Ranker(
         Tokenizer.load(prepared / release.TOKENIZER),
         QueryEncoder(edition.towers(workspace)),
-        VectorIndex.load(edition.index(workspace)),
+        VectorIndex.load(edition.vector_index(workspace)),
         LexicalIndex.load(indexed / release.LEXICAL),
         ClickMemory.load(indexed / release.MEMORY / Split.TRAIN.folder),
         Catalog.load(prepared / release.CATALOG).groups,
@@ -114,9 +114,9 @@ def run(workspace: Workspace, settings: Settings) -> None:
                 f"{mode:<6} " + "  ".join(f"{name} {value:.4f}" for name, value in metrics[mode].items())
             )
     log.info(f"{len(test):,} test searches, {metrics['blend']} blend")
-    metrics["index_recall@100"] = json.loads((Edition.FINAL.index(workspace) / TUNING_FILE).read_text())[
-        "recall@100"
-    ]
+    metrics["index_recall@100"] = json.loads(
+        (Edition.FINAL.vector_index(workspace) / TUNING_FILE).read_text()
+    )["recall@100"]
     if faults:
         metrics["fault"] = "; ".join(faults)
     workspace.metrics.write_text(json.dumps(metrics, indent=2) + "\n")

@@ -28,6 +28,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
         probes = encode_probes(prepared, edition.towers(workspace), settings.seed).reshape(
             -1, vectors.shape[1]
         )
-        tuning = build_vector_index(vectors, probes, settings.index, settings.seed, edition.index(workspace))
+        tuning = build_vector_index(
+            vectors, probes, settings.index, settings.seed, edition.vector_index(workspace)
+        )
         recall = "not measured" if tuning["recall@100"] is None else f"{tuning['recall@100']:.3f}"
         log.info(f"{edition} towers: FAISS {tuning['layout']}; Recall@100 against exact search: {recall}")

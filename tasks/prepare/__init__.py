@@ -47,11 +47,10 @@ def run(workspace: Workspace, settings: Settings) -> None:
     titles = tokenize_catalog(catalog, tokenizer)
     titles.save(out / "titles")
 
-    train_end = np.searchsorted(queries["split"].to_numpy(), Split.VALIDATION)
+    training = int(np.searchsorted(queries["split"].to_numpy(), Split.VALIDATION))
     tokens = tokenizer(queries["text"].to_pylist())
-    known = tokens.keys[: tokens.offsets[train_end]]
-    vocabulary, items = build_vocabulary(titles, known, settings.prepare.max_vocabulary)
+    vocabulary, items = build_vocabulary(titles, tokens, training, settings.prepare.max_vocabulary)
     vocabulary.save(out / "vocabulary")
     items.save(out / "item_bags")
     query_bags(tokens, vocabulary).save(out / "query_bags")
-    log.info(f"{len(items):,} items and {train_end:,} queries use {len(vocabulary.keys):,} tower tokens")
+    log.info(f"{len(items):,} items and {len(queries):,} queries use {len(vocabulary.keys):,} tower tokens")

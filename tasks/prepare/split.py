@@ -13,16 +13,18 @@ from clicktower.tasks.database import read_parquet
 from clicktower.tasks.tables import Clicks, Searches, Split
 from clicktower.text import query_key
 
-# Fewer held-out searches than this measure little, and a log under four times this cannot spare them.
-MIN_HELD_OUT = 250
+# Fewer held-out searches than this measure little, so each split takes them if a quarter of the log allows.
+WANTED_HELD_OUT = 250
+MIN_SEARCHES = 200
 
 
 def held_out_sizes(searches: int, settings: Prepare) -> tuple[int, int]:
     """How many searches go to validation, and how many to test."""
-    if searches < 4 * MIN_HELD_OUT:
+    if searches < MIN_SEARCHES:
         return 0, 0
+    least = min(WANTED_HELD_OUT, searches // 4)
     validation, test = (
-        min(max(int(share * searches), MIN_HELD_OUT), settings.max_held_out) if share else 0
+        min(max(int(share * searches), least), settings.max_held_out) if share else 0
         for share in (settings.validation_share, settings.test_share)
     )
     return min(validation, searches - test - 1), test
@@ -109,7 +111,8 @@ class SplitLog:
         """The clicks of every split up to this one, aged from its newest."""
         columns = self.db.execute(
             """
-            WITH known AS (SELECT key, item, epoch(timestamp) / 86400 AS day FROM clicks WHERE split <= $through),
+            WITH known AS (SELECT key, item, epoch(timestamp) / 86400 AS day
+                           FROM clicks WHERE split <= $through),
                  -- Not the maximum: one timestamp from 2099 would make every real click old.
                  newest AS (SELECT quantile_disc(day, 0.99) AS today FROM known)
             SELECT query AS queries, item AS items, count(*)::FLOAT AS shoppers,

@@ -35,13 +35,17 @@ def _rows_of(keys: Array, vocabulary: Array, rows: Array) -> Array:
     return found
 
 
-def build_vocabulary(titles: Titles, query_keys: Array, max_rows: int) -> tuple[Vocabulary, Texts]:
-    """The vocabulary of the catalog and of training's queries, and each item's bag.
+def build_vocabulary(
+    titles: Titles, queries: Tokens, training: int, max_rows: int
+) -> tuple[Vocabulary, Texts]:
+    """The vocabulary of the catalog and the queries, and each item's bag.
 
-    Past max_rows, the rarest tokens share the last tenth of the rows.
+    Rows go to the most used tokens first, counting only the first `training` queries. Past max_rows, the
+    rarest tokens share the last tenth of the rows.
     """
-    keys, places = np.unique(np.concatenate([titles.keys, query_keys]), return_inverse=True)
-    uses = np.concatenate([np.bincount(titles.tokens, minlength=len(titles.keys)), np.ones(len(query_keys))])
+    keys, places = np.unique(np.concatenate([titles.keys, queries.keys]), return_inverse=True)
+    in_training = np.arange(len(queries.keys)) < queries.offsets[training]
+    uses = np.concatenate([np.bincount(titles.tokens, minlength=len(titles.keys)), in_training])
     wanted = np.isin(kinds_of(keys), TOWER_KINDS)
     keys, uses = keys[wanted], np.bincount(places, uses, len(wanted))[wanted]
 
@@ -56,7 +60,8 @@ def build_vocabulary(titles: Titles, query_keys: Array, max_rows: int) -> tuple[
     np.minimum.at(kinds, rows, kinds_of(keys))
 
     items = _bags(titles, _rows_of(titles.keys, keys, rows))
-    return Vocabulary(keys, rows, kinds, idf(np.bincount(items.tokens, minlength=size), len(items))), items
+    frequencies = np.bincount(items.tokens, minlength=size)
+    return Vocabulary(keys, rows, kinds, idf(frequencies, len(items)), frequencies > 0), items
 
 
 def query_bags(tokens: Tokens, vocabulary: Vocabulary) -> Texts:

@@ -19,6 +19,9 @@ from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+# With no validation searches to stop it, longer training learns that whatever was not clicked is wrong.
+UNWATCHED_EPOCHS = 3
+
 
 def run(workspace: Workspace, settings: Settings) -> None:
     prepared, train = workspace.stage("prepare"), settings.train
@@ -42,7 +45,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     trainer, sampler = Trainer(towers, train), sampler_through(Split.TRAIN)
     trainer.warm_up(sampler)
     watched = Validation(validation, queries, items, groups, settings.seed) if len(validation) else None
-    curve = trainer.fit("epoch", sampler, train.epochs, watched)
+    epochs = train.epochs if watched else min(train.epochs, UNWATCHED_EPOCHS)
+    curve = trainer.fit("epoch", sampler, epochs, watched)
     (workspace.output("train") / "curve.json").write_text(json.dumps(curve, indent=2) + "\n")
     if len(validation) or len(test):
         save_towers(towers, vocabulary, settings.model, Edition.SCORED.towers(workspace))

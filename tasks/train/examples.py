@@ -7,7 +7,7 @@ from clicktower.arrays import Array, offsets_of
 from clicktower.tasks.tables import Clicks, Supervision
 
 NO_ITEM = -1
-# Of a click's weight, the share that fades with age; and the power that keeps head queries from filling epochs.
+# The share of a click's weight that fades with age, and the power that stops head queries filling epochs.
 FADING, DAMPING = 0.9, 0.75
 
 

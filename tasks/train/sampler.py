@@ -14,8 +14,8 @@ from clicktower.tasks.train.examples import NO_ITEM, Examples
 KEPT_SHARE, RUN_UNITS = 0.2, 3
 # Tokens left out of an item at each step, so that the towers cannot memorise it.
 ITEM_DROPOUT = 0.15
-# A small shop's epoch goes round its examples until it has made this many steps.
-MIN_STEPS = 8
+# A small shop's epoch is cut into smaller batches, and goes round its examples again if they are very few.
+MIN_STEPS, MIN_EXAMPLES = 8, 128
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Sampler:
     def epoch(self, weights: Array) -> list[Array]:
         """Shuffled batches of places in `weights`, each place occurring about as often as its weight."""
         size = self.settings.batch_size
-        total = min(max(weights.sum(), MIN_STEPS * min(size, len(weights))), self.settings.max_epoch_examples)
+        total = min(max(weights.sum(), MIN_EXAMPLES), self.settings.max_epoch_examples)
         repeats = (weights * (total / weights.sum()) + self.random.random(len(weights))).astype(int)
         drawn = self.random.permutation(np.repeat(np.arange(len(weights)), repeats))
         steps = min(max(math.ceil(len(drawn) / size), MIN_STEPS), len(drawn))
@@ -64,7 +64,7 @@ class Sampler:
         return self._batch(self.queries.take(queries), items[items != NO_ITEM], queries)
 
     def _mix(self, positives: int) -> tuple[int, int]:
-        """How many uniform and in-batch negatives: as many as asked for, or as the batch allows at that alpha."""
+        """The numbers of uniform and in-batch negatives: fewer than asked for where the batch is small."""
         alpha, total = self.settings.alpha, float(self.settings.negatives)
         if alpha < 1:
             total = min(total, positives / (1 - alpha))

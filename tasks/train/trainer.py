@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # Learning rates of the tokens' gains and of the towers' layers, as shares of the table's.
 GAIN_RATE, LAYER_RATE = 0.6, 0.02
+# A smaller gain on validation is noise, and the earlier epoch has memorised less.
+MIN_GAIN = 0.002
 
 
 class Trainer:
@@ -71,7 +73,7 @@ class Trainer:
             )
             if score is None:
                 continue
-            if score > best_score:
+            if score > best_score + MIN_GAIN:
                 best_score, best_epoch = score, epoch
                 best_state = {key: tensor.clone() for key, tensor in self.towers.state_dict().items()}
             elif epoch - best_epoch >= self.settings.patience:
