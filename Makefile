@@ -7,11 +7,12 @@ run: install  ## run the flow on the simulated sample shop, and search it
 	.venv/bin/clicktower run
 	.venv/bin/clicktower search 西红柿 --k 5
 
+test: export OMP_WAIT_POLICY = PASSIVE
 test: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy -p clicktower
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses 2 --dist loadfile
 
 install: .venv/installed
 

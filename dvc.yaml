@@ -1,7 +1,7 @@
 # The one definition of the pipeline: `dvc repro` and `clicktower run` both run this graph.
 stages:
   fingerprint:
-    desc: Check params.yaml, and hash each stage's code and libraries, wherever they are installed.
+    desc: Check params.yaml, and hash the shop's files and each stage's code, wherever it is installed.
     cmd: clicktower stage fingerprint
     always_changed: true
     outs:
@@ -13,6 +13,7 @@ stages:
     cmd: clicktower stage validate
     deps:
       - data/fingerprint/validate.txt
+      - data/fingerprint/inputs.txt
       - ${data.catalog}
       - ${data.clicks}
       - ${data.labels}

@@ -12,7 +12,6 @@ from clicktower.tokens import Tokens
 class QueryEncoder:
     def __init__(self, towers: Path) -> None:
         self.table = QueryTable.load(towers / "table")
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # The heads are small; a pool of spinning threads would only take cores from FAISS.
         options.intra_op_num_threads = 1

@@ -20,6 +20,8 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 # Each source proposes at least this many, so the first page is the same for any k up to it.
 DEPTH = 100
+# Where groups leave the page short, the sources go deeper, but not from beyond this.
+MAX_DEPTH = 4000
 BLOCK = 256
 NOTHING = np.zeros(0, np.int64)
 
@@ -89,7 +91,7 @@ class Ranker:
             items, scores = candidates.items, self.blend.score(candidates)
         order = top(scores, len(scores))
         _, firsts = np.unique(self.groups[items[order]], return_index=True)
-        if len(firsts) < k and proposal.depth <= len(items) < len(self.groups):
+        if len(firsts) < k and proposal.depth <= min(len(items), MAX_DEPTH) and len(items) < len(self.groups):
             # Sizes and colours of a few products took up the page.
             return self.order(next(self.propose([proposal.text], 4 * proposal.depth, mode)), k, mode)
         best = order[np.sort(firsts)[:k]]

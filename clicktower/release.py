@@ -15,7 +15,7 @@ CATALOG, TOKENIZER, TOWERS, VECTORS = "catalog", "tokenizer", "towers", "vectors
 LEXICAL, MEMORY, BLEND, METRICS = "lexical", "memory", "blend.json", "metrics.json"
 
 
-def _checksum(path: Path) -> str:
+def checksum(path: Path) -> str:
     digest = xxhash.xxh3_128()
     with path.open("rb") as file:
         while block := file.read(2**20):
@@ -30,7 +30,7 @@ def _release_id(files: dict[str, str]) -> str:
 def seal(folder: Path) -> str:
     """Write the manifest of everything in the folder, and return the release's id."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST)
-    files = {path.relative_to(folder).as_posix(): _checksum(path) for path in paths}
+    files = {path.relative_to(folder).as_posix(): checksum(path) for path in paths}
     release = _release_id(files)
     (folder / MANIFEST).write_text(
         json.dumps({"format": FORMAT, "id": release, "files": files}, indent=2) + "\n"
@@ -58,9 +58,9 @@ def verify(folder: Path) -> str:
         raise damaged(f"{MANIFEST} cannot be read") from None
     if release != _release_id(files):
         raise damaged(f"{MANIFEST} was edited")
-    for name, checksum in files.items():
+    for name, expected in files.items():
         if not (folder / name).is_file():
             raise damaged(f"{name} is missing")
-        if _checksum(folder / name) != checksum:
+        if checksum(folder / name) != expected:
             raise damaged(f"{name} is cut short, changed or from another release")
     return release

@@ -55,10 +55,10 @@ class Searcher:
     def open(cls, path: str | os.PathLike[str]) -> "Searcher":
         """Open a release's folder, or the live release of a workspace."""
         folder = Path(path).expanduser()
-        if (folder / release.MANIFEST).exists() or (folder / release.TOWERS).exists():
-            return cls(folder)
         registry = Registry(Workspace(folder).releases)
         live = registry.live()
+        if live is None and (folder / release.TOWERS).is_dir():
+            return cls(folder)
         if live is None:
             raise InputError(
                 f"{folder} holds no published release. Run `clicktower run` in a workspace first."

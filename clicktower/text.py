@@ -16,7 +16,8 @@ MAX_CHARACTERS = 1000
 _UNIT = re.compile(
     rf"""[{CHARACTERS}\n]
     | [^\W\d_{CHARACTERS}]{{1,40}}
-    | \d{{1,3}}(?:,\d{{3}}){{1,4}}(?!\d) | \d{{1,40}}(?:\.\d{{1,20}})?
+    | (?<![a-z])\d{{1,3}}(?:,\d{{3}}){{0,3}},\d[05]0(?!\d)   # 12,000 and 1,250, but not the list 15,128
+    | \d{{1,40}}(?:\.\d{{1,20}})?
     | (?<=[a-z0-9])(?:\+\+?|\#)(?![\w+#]) | (?<=[a-z])\+\+   # c++, c# and s24+, but not a+b
     """,
     re.VERBOSE,
@@ -39,7 +40,7 @@ class _Folding(dict[int, str]):
         category = unicodedata.category(character)
         if character in "'’" or category in ("Cf", "Mn"):
             folded = ""
-        elif category in ("So", "Cs", "Cc"):  # NFKC would glue ™ to its word as "tm"
+        elif category in ("So", "Cs", "Cc") or character == "，":  # NFKC would glue ™ to its word as "tm"
             folded = " "
         else:
             folded = unicodedata.normalize("NFKC", character).casefold()

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from uuid import UUID
 
 from filelock import FileLock, Timeout
@@ -36,10 +35,16 @@ def _wait_until_recorded(flow_run: UUID | None) -> None:
             time.sleep(0.1)
 
 
-def _run_flow(workspace: Workspace) -> None:
+def _run_flow(workspace: Workspace, advice: str) -> None:
     # Stages print their own log. Prefect's copy goes to its API only.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    from prefect import get_client
+
     from clicktower.flows.nightly import nightly
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise ClicktowerError(f"Prefect's server does not answer ({error}). {advice}")
 
     state = nightly(str(workspace.root), return_state=True)
     _wait_until_recorded(state.state_details.flow_run_id)
@@ -60,7 +65,10 @@ def run_once(workspace: Workspace, assignments: Sequence[str] = ()) -> None:
     try:
         settings = update_params(workspace.params, assignments)
         check_inputs(workspace.root, settings.data)
-        with nullcontext() if os.environ.get("PREFECT_API_URL") else private_server(workspace):
-            _run_flow(workspace)
+        if os.environ.get("PREFECT_API_URL"):
+            _run_flow(workspace, "Start the one that PREFECT_API_URL names, or unset that to run without it.")
+        else:
+            with private_server(workspace) as log:
+                _run_flow(workspace, f"Its log is {log}.")
     finally:
         lock.release()

@@ -89,7 +89,8 @@ class Pipeline:
             logging.getLogger(name).setLevel(logging.ERROR)
         try:
             self.repo = Repo(str(workspace.root))
-            graph = self.repo.index.graph
+            # Other pipelines in folders below are not ours to run.
+            graph = self.repo.index.graph.subgraph(self.repo.stage.load_file("dvc.yaml"))
         except DvcException as error:
             raise InputError(f"DVC cannot read the pipeline: {_causes(error)}") from None
         needs = {stage.addressing: sorted(other.addressing for other in graph[stage]) for stage in graph}

@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from clicktower.workspace import Workspace
 
@@ -25,14 +26,15 @@ SERVER_SETTINGS = {
 
 
 @contextmanager
-def private_server(workspace: Workspace) -> Iterator[None]:
-    """Start the server and point this process's Prefect settings at it. Enter before importing Prefect."""
+def private_server(workspace: Workspace) -> Iterator[Path]:
+    """Start it, point this process at it, and give its log file. Enter before importing Prefect."""
     password = f"clicktower:{secrets.token_urlsafe()}"
     os.environ.setdefault("PREFECT_HOME", str(workspace.state / "prefect"))
+    log_file = workspace.state / "prefect.log"
     # The socket listens from the start, so the first request simply waits for the server to load.
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
-        (workspace.state / "prefect.log").open("wb") as log,
+        log_file.open("wb") as log,
     ):
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         server = subprocess.Popen(
@@ -48,7 +50,7 @@ def private_server(workspace: Workspace) -> Iterator[None]:
     os.environ.update(PREFECT_API_URL=address, PREFECT_API_AUTH_STRING=password, no_proxy=direct)
     os.environ.update(PREFECT_API_REQUEST_TIMEOUT="300", PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false")
     try:
-        yield
+        yield log_file
     finally:
         server.kill()
         server.communicate()

@@ -1,6 +1,7 @@
 """The fingerprint stage: one file per stage, which changes when that stage's code does.
 
-DVC cannot depend on code in site-packages, so stages depend on these files instead.
+DVC cannot depend on code in site-packages, so stages depend on these files instead. One more file lists the
+shop's own, because DVC does not see into linked or ignored folders, which validate reads like any other.
 """
 
 import ast
@@ -10,10 +11,11 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-import xxhash
-
+from clicktower.release import checksum
 from clicktower.settings import Settings
 from clicktower.tasks import STAGES
+from clicktower.tasks.validate.files import find_files
+from clicktower.tasks.validate.tables import TABLES
 from clicktower.workspace import Workspace
 
 # Libraries that install under another name than they are imported by.
@@ -63,12 +65,15 @@ def fingerprint(stage: str) -> dict[str, str]:
         if package != "clicktower":
             found[package] = _version(package)
         elif source := _source(module):
-            found[module] = xxhash.xxh3_64_hexdigest(source.read_bytes())
+            found[module] = checksum(source)
             waiting += _imports(source)
     return dict(sorted(found.items()))
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
-    for stage in STAGES[1:-1]:  # the first and the last always run
-        lines = (f"{name} {value}\n" for name, value in fingerprint(stage).items())
-        (workspace.output("fingerprint") / f"{stage}.txt").write_text("".join(lines))
+    files = (file for table in TABLES for file in find_files(workspace.root, table, settings.data))
+    listings = {"inputs": {file.name: checksum(file.path) for file in files}}
+    listings |= {stage: fingerprint(stage) for stage in STAGES[1:-1]}  # the first and the last always run
+    for name, listing in listings.items():
+        lines = "".join(f"{key} {value}\n" for key, value in listing.items())
+        (workspace.output("fingerprint") / f"{name}.txt").write_text(lines, encoding="utf-8")

@@ -26,7 +26,9 @@ def find_most_skipped(db: DuckDBPyConnection, settings: Mine) -> None:
         """
         CREATE OR REPLACE TABLE skipped AS
         WITH last_clicks AS (
-            SELECT search, max(position) AS last_click FROM pages WHERE clicked GROUP BY search
+            SELECT search, max(position) FILTER (clicked) AS last_click FROM pages GROUP BY search
+            -- With dates alone and no ids, a day's searches look like one, and say nothing of what was seen.
+            HAVING count(*) <= 2 * count(DISTINCT position)
         ), seen AS (
             SELECT query, product, shopper, min(position) AS position, bool_or(clicked) AS clicked
             FROM pages JOIN last_clicks USING (search) JOIN groups USING (item)

@@ -1,5 +1,7 @@
 import json
+import shutil
 
+import duckdb
 import ir_measures
 import numpy as np
 import pyarrow.parquet as pq
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ir_measures import RR, R, nDCG
 from scipy.optimize import approx_fprime
-from shops import run_stages
+from shops import QUICK, run_stages, write_table
 
 from clicktower import Searcher
 from clicktower.blend import CLICKS, FEATURES, Blend, Candidates
@@ -117,3 +119,13 @@ def test_with_too_few_test_searches_the_blend_is_fixed_and_the_verdict_says_so(s
     assert "250 test searches are under 251, so it has the fixed blend" in entry["verdict"]
     published = Blend.load(simulated_copy.releases / entry["id"] / "blend.json")
     assert np.array_equal(published.feature_weights, Blend.fixed().feature_weights)
+
+
+def test_a_log_that_never_repeats_a_click_turns_the_memory_down_and_is_published(simulated_copy):
+    folder = simulated_copy.root / "data/raw/clicks"
+    rows = duckdb.read_csv(f"{folder}/*.csv").filter("clicked = 1")
+    once = rows.aggregate("min(timestamp), query, item_id").fetchall()
+    shutil.rmtree(folder)
+    write_table(folder / "log.csv", once, "timestamp,query,item_id")
+    metrics = json.loads(run_stages(simulated_copy, **QUICK).metrics.read_text())
+    assert metrics["hybrid"]["ndcg@10"] > metrics["bm25"]["ndcg@10"]

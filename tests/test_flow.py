@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -95,6 +96,8 @@ def test_metrics_are_dvc_metrics(first_night):
 
 def test_a_second_run_and_dvc_repro_redo_nothing(shop):
     lock = (shop / "dvc.lock").read_bytes()
+    (shop / "other").mkdir()
+    (shop / "other/dvc.yaml").write_text("stages: {not_ours: {cmd: exit 1}}")
     assert re.findall(r"(\w+): skipped", cli(shop, "run").stderr) == list(WORKING)
     assert recorded(shop, "SELECT count(*) FROM task_run WHERE state_name = 'Skipped'") == [(len(WORKING),)]
     assert repro(shop) == ()
@@ -107,8 +110,9 @@ def test_a_parameter_reruns_only_what_depends_on_it(shop):
     assert repro(shop) == ("evaluate", "bundle")
 
 
-def test_new_data_is_picked_up_and_reruns_only_what_reads_it(shop):
-    write_table(shop / "data/raw/users/users.csv", [("u1", "f")], "user_id,gender")
+def test_new_data_is_picked_up_even_behind_a_link_and_reruns_only_what_reads_it(shop, tmp_path):
+    write_table(tmp_path / "elsewhere/users.csv", [("u1", "f")], "user_id,gender")
+    (shop / "data/raw/users/linked").symlink_to(tmp_path / "elsewhere")
     assert repro(shop) == ("validate",)
 
 
@@ -145,6 +149,14 @@ def test_wrong_settings_and_overlapping_runs_are_refused_before_any_work(shop):
     with FileLock(shop / ".clicktower/run.lock"):
         assert "Another run" in cli(shop, "run", status=1).stderr
     assert recorded(shop, "SELECT count(*) FROM flow_run") == [(1,)]
+
+
+def test_a_prefect_server_that_is_down_is_named(shop):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
+        env = BARE | {"PREFECT_API_URL": address, "PREFECT_HOME": str(shop / "home")}
+        assert "PREFECT_API_URL" in cli(shop, "run", status=1, env=env).stderr
 
 
 def test_the_command_line_and_python_give_the_same_results(first_night, tmp_path):

@@ -50,6 +50,18 @@ def test_many_skips_do_not_condemn_an_item_clicked_as_its_position_predicts(tmp_
     assert mine(tmp_path, pages) == set()
 
 
+def test_searches_that_cannot_be_told_apart_are_no_evidence(tmp_path):
+    pages = [(day, "A" if n else "C") for day in range(1, 29) for n in range(5)]
+    rows = [
+        (f"2026-01-{day:02}", "phone", item, position, int(item == clicked))
+        for day, clicked in pages
+        for position, item in enumerate("ABC", 1)
+    ]
+    catalog = [row[:2] for row in CATALOG]
+    shop = write_shop(tmp_path, catalog, rows, header="timestamp,query,item_id,position,clicked")
+    assert mined_pairs(run_stages(shop, last="mine")) == set()
+
+
 def test_a_size_is_not_condemned_by_clicks_on_another_size(tmp_path):
     assert mine(tmp_path, [("dress", "SM", "M")] * 30) == set()
 

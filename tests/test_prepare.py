@@ -59,6 +59,17 @@ def test_a_client_that_repeats_a_click_counts_as_one_shopper(tmp_path):
     ).shoppers.tolist() == [1, 3]
 
 
+def test_a_user_id_that_all_guests_share_is_not_one_shopper(tmp_path):
+    guests = [(at(n), "guest", f"mug {n % 60}", "i00") for n in range(180)]
+    assert Clicks.load(prepared(tmp_path, guests, header=TIMED) / "clicks/test").shoppers.tolist() == [3] * 60
+
+
+def test_a_group_id_on_unlike_items_is_no_group():
+    names = [f"{word} {n}" for n in range(10) for word in ("mug", "lamp", "sofa")] + ["red dress"] * 30
+    table = pa.table({"item_id": names, "title": names, "group_id": ["0"] * 30 + ["1"] * 30})
+    assert titles.pack_catalog(table).groups.tolist() == [*range(30), *[30] * 30]
+
+
 def test_a_click_halves_each_week_even_with_a_stray_time_in_the_future(tmp_path):
     today = [(at(14 * 1440), n, "mug", "i00") for n in range(200)]
     others = [(at(7 * 1440), 0, "mug", "i01"), (at(0), 0, "mug", "i02"), ("2098-01-01", 0, "mug", "i03")]

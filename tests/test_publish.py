@@ -66,6 +66,7 @@ def test_collapsed_or_nan_towers_are_refused(simulated_copy, edition, value, rea
     assert live(simulated_copy) == before
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_diverged_training_is_refused_even_without_test_searches(shop):
     with pytest.raises(GateRefusedError):
         run_stages(shop, "train", model=QUICK["model"], train={"learning_rate": 1e30})
@@ -153,4 +154,13 @@ def test_a_copied_release_searches_alone_and_without_the_training_libraries(shop
         best = clicktower.Searcher.open(sys.argv[1]).search("secretquery")[0]
         print(best.item_id, *{"torch", "prefect", "dvc", "great_expectations", "jieba"} & set(sys.modules))
     """)
-    assert subprocess.check_output([sys.executable, "-c", program, copy], text=True) == "3\n"
+    (tmp_path / "home").mkdir()
+    env = {"HOME": str(tmp_path / "home")}
+    assert subprocess.check_output([sys.executable, "-c", program, copy], text=True, env=env) == "3\n"
+    # ONNX Runtime's telemetry would have left its device id here.
+    assert contents(tmp_path / "home") == {}
+
+
+def test_a_stray_manifest_does_not_make_a_workspace_a_release(shop):
+    (shop.root / "manifest.json").write_text("{}")
+    assert Searcher.open(shop.root).release == live(shop).name

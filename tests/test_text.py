@@ -31,6 +31,7 @@ def shared_kinds(query, title):
         ("Cafe\u0301 CAFÉ", "cafe cafe"),
         ("Men’s Xbox™", "mens xbox"),
         ("1.5米 1½", "1.5 米 1 1 2"),
+        ("iPhone 15，100G S24,256GB 12,000", "iphone 15 100 g s 24 256 gb 12,000"),
         ("C++ C# S24+ a+b", "c ++ c # s 24 + a b"),
         ("two\nlines\x00", "two lines"),
         ("Платье 가방", "платье 가 방"),

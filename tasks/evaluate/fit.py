@@ -6,14 +6,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from clicktower.arrays import Array, offsets_of
-from clicktower.blend import FEATURES, Blend, Candidates
+from clicktower.blend import CLICKS, FEATURES, Blend, Candidates
 
 # A match never counts against an item, and neither does a click.
 FREE = ("title_length", "title_rarity")
-# Clicks on this very query keep a say, even where held-out searches are too much alike to show it.
-CLICK_BOUNDS = ((0.001, 10.0), (0.1, 10.0))
-# The pull towards the fixed weights, per standard deviation of a feature.
-PULL = 3.0
+CLICK_BOUNDS = (1e-4, 10.0)
+# The pull towards the fixed weights: per standard deviation of a feature, and per e-fold of a click weight.
+# It alone sets the click weights where no validation query was seen before, as in a split by query.
+FEATURE_PULL, CLICK_PULL = 3.0, 0.1
 
 
 class Likelihood:
@@ -57,6 +57,7 @@ def fit_blend(candidates: Sequence[Candidates], chosen: Sequence[Array]) -> Blen
     # Steps are taken in standard deviations of a feature, and in logs of the click weights.
     scale = np.maximum(likelihood.features.std(0), 0.03).astype(float)
     start = np.concatenate([fixed.feature_weights * scale, np.log(fixed.click_weights)])
+    pull = np.repeat([FEATURE_PULL, CLICK_PULL], [len(FEATURES), len(CLICKS)])
 
     def blend_at(point: Array) -> Blend:
         return Blend(point[: len(scale)] / scale, np.exp(point[len(scale) :]))
@@ -65,8 +66,10 @@ def fit_blend(candidates: Sequence[Candidates], chosen: Sequence[Array]) -> Blen
         blend, moved = blend_at(point), point - start
         loss, by_feature, by_click = likelihood(blend)
         gradient = np.concatenate([by_feature / scale, by_click * blend.click_weights])
-        return loss + PULL * moved @ moved, gradient + 2 * PULL * moved
+        return loss + pull @ moved**2, gradient + 2 * pull * moved
 
-    bounds = [(None if name in FREE else 0, None) for name in FEATURES] + np.log(CLICK_BOUNDS).tolist()
+    bounds = [(None if name in FREE else 0, None) for name in FEATURES] + [
+        np.log(CLICK_BOUNDS).tolist()
+    ] * len(CLICKS)
     best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
     return blend_at(best.x)

@@ -1,5 +1,6 @@
 """The validated log as numbered searches, split into training, validation and test."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,13 @@ from clicktower.tasks.database import read_parquet
 from clicktower.tasks.tables import Clicks, Searches, Split
 from clicktower.text import query_key
 
+log = logging.getLogger(__name__)
+
 # Fewer held-out searches than this measure little, so each split takes them if a quarter of the log allows.
 WANTED_HELD_OUT = 250
 MIN_SEARCHES = 200
+# No one shopper or search clicks this many different results and this share of all those clicked.
+PLACEHOLDER_PAIRS, PLACEHOLDER_SHARE = 50, 0.1
 
 
 def held_out_sizes(searches: int, settings: Prepare) -> tuple[int, int]:
@@ -50,6 +55,21 @@ class SplitLog:
     def _count(self, sql: str) -> int:
         return self.db.execute(sql).fetchall()[0][0]
 
+    def _without_placeholders(self, column: str) -> str:
+        """SQL for an id column, with NULL for a value such as `guest` or `0` that stands for everyone."""
+        self.db.execute(f"""
+            CREATE TABLE placeholder_{column} AS
+                WITH pairs AS (SELECT {column} AS id, hash(query, item_id) AS pair
+                               FROM raw_clicks WHERE clicked)
+                SELECT id FROM pairs WHERE id IS NOT NULL GROUP BY id
+                HAVING count(DISTINCT pair) >= greatest(
+                    {PLACEHOLDER_PAIRS}, {PLACEHOLDER_SHARE} * (SELECT count(DISTINCT pair) FROM pairs))
+        """)
+        if found := self.db.sql(f"FROM placeholder_{column} ORDER BY id").fetchall():
+            values = ", ".join(repr(value) for (value,) in found[:5])
+            log.info(f"{column} {values} has too many different clicks to be one, and counts as empty")
+        return f"if({column} IN (FROM placeholder_{column}), NULL, {column}) AS {column}"
+
     def _read(self) -> None:
         found = self.db.sql("SELECT query FROM raw_clicks UNION SELECT query FROM raw_labels")
         texts = found.to_arrow_table()["query"]
@@ -62,12 +82,17 @@ class SplitLog:
                 SELECT key, item, label, file_row_number AS line
                 FROM raw_labels JOIN spellings USING (query) JOIN items USING (item_id);
             CREATE VIEW shown AS
+                WITH log AS (
+                    SELECT * REPLACE ({self._without_placeholders("user_id")},
+                                      {self._without_placeholders("search_id")})
+                    FROM raw_clicks
+                )
                 SELECT key, item, timestamp, position, clicked,
                        coalesce(search_id, user_id) IS NOT NULL OR timestamp IS NOT NULL AS has_search,
                        hash(key, user_id, search_id, if(search_id IS NULL, timestamp, NULL)) AS search,
                        if(coalesce(user_id, search_id) IS NULL, hash(file_row_number),
                           hash(user_id IS NULL, coalesce(user_id, search_id))) AS shopper
-                FROM raw_clicks JOIN spellings USING (query) JOIN items USING (item_id);
+                FROM log JOIN spellings USING (query) JOIN items USING (item_id);
             -- However often a shopper repeats a click, it counts once.
             CREATE TABLE first_clicks AS
                 SELECT key, item, min(timestamp) AS timestamp, min((timestamp, {self.unit}))[2] AS unit

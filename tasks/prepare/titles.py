@@ -1,6 +1,8 @@
 """The catalog as arrays: its cells, its groups and its tokens."""
 
+import logging
 import multiprocessing
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -13,11 +15,15 @@ from clicktower.catalog import Catalog
 from clicktower.tasks.chinese import cut_words
 from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, IN_FIELDS, LAST_IN_TITLE, Texts, Titles
+from clicktower.text import END_OF_TEXT, units
 from clicktower.tokens import Kind, Tokenizer, keys_of, text_hash
+
+log = logging.getLogger(__name__)
 
 BLOCK = 5000
 # Each worker first spends seconds on imports and jieba's dictionary.
 TITLES_PER_WORKER = 30_000
+LARGE_GROUP = 20
 NAMED_IN_QUERIES = {"brand": IN_BRAND, "category": IN_CATEGORY}
 
 
@@ -27,19 +33,38 @@ def _distinct(column: pa.ChunkedArray) -> tuple[list[str], Array]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-def pack_catalog(table: pa.Table) -> Catalog:
-    items = np.arange(len(table), dtype=np.int32)
-    names, group = _distinct(table["group_id"])
-    _, first_of_group = np.unique(group, return_index=True)
-    groups = np.where(np.array([name != "" for name in names])[group], first_of_group[group], items)
+def _one_product(titles: list[str]) -> bool:
+    """Sizes and colours of one product nearly all have some word in common."""
+    counts = Counter(unit for title in titles for unit in set(units([title])) - {END_OF_TEXT})
+    return max(counts.values(), default=0) >= 0.8 * len(titles)
 
+
+def _groups(table: pa.Table) -> Array:
+    """The first item of each item's group. A `group_id` such as 0 or N/A, on unlike items, is no group."""
+    names, group = _distinct(table["group_id"])
+    members, offsets = np.argsort(group, kind="stable"), offsets_of(np.bincount(group))
+    real = np.array([name != "" for name in names])
+    titles, unlike = table["title"].combine_chunks(), []
+    for large in np.flatnonzero(real & (np.diff(offsets) >= LARGE_GROUP)):
+        sample = np.linspace(offsets[large], offsets[large + 1] - 1, LARGE_GROUP).astype(int)
+        if not _one_product(titles.take(members[sample]).to_pylist()):
+            real[large] = False
+            unlike.append(repr(names[large]))
+    if unlike:
+        log.warning(
+            f"group_id {', '.join(unlike[:5])} is on items that are not one product, and counts as empty"
+        )
+    return np.where(real[group], members[offsets[group]], np.arange(len(table))).astype(np.int32)
+
+
+def pack_catalog(table: pa.Table) -> Catalog:
     columns = [column.cast(pa.large_string()).fill_null("").combine_chunks() for column in table.columns]
     cells = pa.concat_arrays(columns).take(
         np.arange(len(columns) * len(table)).reshape(-1, len(table)).T.ravel()
     )
     offsets = offsets_of(pc.binary_length(cells).to_numpy())
     text = np.frombuffer(cells.buffers()[2], np.uint8)[: offsets[-1]]
-    return Catalog(np.array(table.column_names), offsets, text, groups.astype(np.int32))
+    return Catalog(np.array(table.column_names), offsets, text, _groups(table))
 
 
 def _tokenize_block(tokenizer: Tokenizer, texts: list[str]) -> Titles:

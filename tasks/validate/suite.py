@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -80,7 +79,6 @@ def checks_for(tally: Tally, limits: Validate) -> list[Check]:
 
 def import_great_expectations() -> ModuleType:
     """Takes seconds, so `run` starts it on a thread while DuckDB reads."""
-    os.environ["GX_ANALYTICS_ENABLED"] = "false"
     logging.getLogger("great_expectations").setLevel(logging.WARNING)
     import great_expectations
 
