@@ -61,6 +61,7 @@ train:
   batch_size: 512
   learning_rate: 0.08
   warmup_epochs: 2
+  max_warmup_items: 60000       # per epoch, drawn from a larger catalog
   epochs: 8                     # on clicks, at most
   patience: 2                   # epochs without a gain before stopping
   catch_up_epochs: 3            # on all searches, held-out ones too, before publishing

@@ -136,6 +136,7 @@ class Train:
     batch_size: Annotated[int, Field(strict=True, ge=2)] = 512
     learning_rate: Positive = 0.08
     warmup_epochs: Count = 2
+    max_warmup_items: Size = Field(default=60_000, description="per epoch, drawn from a larger catalog")
     epochs: Count = Field(default=8, description="on clicks, at most")
     patience: Size = Field(default=2, description="epochs without a gain before stopping")
     catch_up_epochs: Count = Field(

@@ -15,7 +15,8 @@ from clicktower.vectors import INDEX_FILE, TUNING_FILE, VectorIndex
 
 K = 100
 BLOCK = 20_000
-TRAINING_VECTORS = 5000
+# Each short code has only 16 centroids, and training them is most of a mid-size index's build.
+TRAINING_VECTORS = 1000
 # Below this, a scan of the short codes is about as quick as picking lists, and needs no clustering.
 MIN_PARTITIONED_ITEMS = 300_000
 

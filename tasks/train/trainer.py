@@ -48,8 +48,10 @@ class Trainer:
     def warm_up(self, sampler: Sampler) -> None:
         """Train the vectors alone: made-up queries say nothing of how real ones weigh their words."""
         self.towers.requires_grad_(False).table.vectors.requires_grad_(True)
+        items = len(sampler.items)
+        weights = np.full(items, min(1.0, self.settings.max_warmup_items / items))
         for epoch in range(1, self.settings.warmup_epochs + 1):
-            name, steps = f"warm-up {epoch}", sampler.epoch(np.ones(len(sampler.items)))
+            name, steps = f"warm-up {epoch}", sampler.epoch(weights)
             log.info(f"{name}: loss {self._epoch(name, steps, sampler.title_batch):.3f}")
         self.towers.requires_grad_(True)
 
