@@ -23,7 +23,6 @@ def _link(source: str | Path, target: str | Path) -> None:
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
-    shutil.rmtree(workspace.stage("bundle"), ignore_errors=True)
     out = workspace.output("bundle")
     parts = {
         release.CATALOG: workspace.stage("prepare") / release.CATALOG,

@@ -4,6 +4,7 @@ import importlib
 import json
 import logging
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -47,6 +48,8 @@ def run_stage(stage: str) -> int:
     try:
         workspace = Workspace.here()
         settings = read_settings(workspace.params)
+        # DVC has done this, unless the stage is run by hand: writing over old outputs would reach its cache.
+        shutil.rmtree(workspace.stage(stage), ignore_errors=True)
         importlib.import_module(f"clicktower.tasks.{stage}").run(workspace, settings)
     except ClicktowerError as error:
         log.error(str(error), extra={"exit_status": error.exit_status})
