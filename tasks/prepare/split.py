@@ -38,7 +38,7 @@ def held_out_sizes(searches: int, settings: Prepare) -> tuple[int, int]:
 class SplitLog:
     """The log and the labels in DuckDB, with queries and items as row numbers.
 
-    Training's queries are numbered first, so nothing that training reads depends on held-out searches.
+    Training's queries are numbered first, so their numbers do not depend on what the held-out ones are.
     """
 
     def __init__(self, db: DuckDBPyConnection, validated: Path, settings: Prepare, seed: int) -> None:
