@@ -34,7 +34,7 @@ def _yaml() -> YAML:
 
 
 def _defaults(section: Any, depth: int = 0) -> CommentedMap:
-    """A section's default values, with the descriptions in settings.py as comments."""
+    """A section's default values, with the descriptions in the settings as comments."""
     document = CommentedMap()
     for field in fields(section):
         value = getattr(section, field.name)
