@@ -29,7 +29,8 @@ stages:
       - data/validate/catalog.parquet
       - data/validate/clicks.parquet
       - data/validate/labels.parquet
-    params: [seed, prepare]
+      - data/validate/users.parquet
+    params: [seed, prepare, model.personal, model.history_limit]
     outs: [data/prepare]
 
   mine:
@@ -53,6 +54,7 @@ stages:
       - data/prepare/query_bags
       - data/prepare/clicks
       - data/prepare/searches
+      - data/prepare/users
       - data/mine
     params: [seed, model, train]
     outs: [data/train/towers]

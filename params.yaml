@@ -48,6 +48,8 @@ model:
   heads: 1                      # vectors per query
   beta: 0.1                     # temperature of the soft choice among heads
   layers: []                    # hidden widths of a residual MLP in each tower
+  personal: none                # profile, or history as well, puts data on users in the release
+  history_limit: 50             # a user's newest clicks that count
 
 # Warm-up on queries cut from titles, then clicks until validation stops improving.
 train:
@@ -58,6 +60,7 @@ train:
   negatives: 1024               # shared by a batch
   mined_negatives: 2            # added to each click whose query has any
   label_weight: 3.0             # clicks that a person's label is worth
+  anonymous_share: 0.5          # of clicks that train with their user hidden
   batch_size: 512
   learning_rate: 0.08
   warmup_epochs: 2

@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from clicktower.errors import InputError
+from clicktower.presets import preset_sections
 from clicktower.registry import Registry
 from clicktower.workspace import Workspace
 
@@ -16,7 +17,8 @@ def init(arguments: Namespace) -> None:
 
     workspace = Workspace(arguments.folder.absolute())
     tables = {name: getattr(arguments, name) for name in ("catalog", "clicks", "labels", "users")}
-    settings = create_workspace(workspace, {name: path for name, path in tables.items() if path})
+    given = {name: path for name, path in tables.items() if path}
+    settings = create_workspace(workspace, given, preset_sections(arguments.preset))
     try:
         check_inputs(workspace.root, settings.data)
     except InputError as error:
@@ -40,7 +42,7 @@ def demo(arguments: Namespace) -> None:
     from clicktower.flows.once import run_once
     from clicktower.flows.scaffold import check_vacant, create_workspace
     from clicktower.search import Searcher
-    from clicktower.tasks.simulate import SHOWCASE, simulate
+    from clicktower.tasks.simulate import AMBIGUOUS, SHOWCASE, simulate
 
     workspace = Workspace(arguments.folder.absolute())
     check_vacant(workspace)
@@ -51,18 +53,19 @@ def demo(arguments: Namespace) -> None:
         f"Simulating a shop with {arguments.items:,} items and {arguments.searches:,} searches",
         file=sys.stderr,
     )
-    simulate(
+    shop = simulate(
         raw, items=arguments.items, searches=arguments.searches, users=max(300, arguments.searches // 15)
     )
-    create_workspace(
-        workspace, {"catalog": raw / "catalog.csv"} | {n: raw / n for n in ("clicks", "labels", "users")}
-    )
+    tables = {"catalog": raw / "catalog.csv"} | {name: raw / name for name in ("clicks", "labels", "users")}
+    create_workspace(workspace, tables, {"model": {"personal": "history"}})
     run_once(workspace)
     searcher = Searcher.open(workspace.root)
     print(f"Release {searcher.release} of the simulated shop is live.")
-    for query in SHOWCASE:
-        print(f"\n$ clicktower search {shlex.quote(query)} --k 5")
-        print(format_results(searcher.search(query, k=5)), end="")
+    searches: list[tuple[str, str | None]] = [(query, None) for query in SHOWCASE]
+    searches += [(AMBIGUOUS, user) for user in shop.users_by_sense()]
+    for query, user in searches:
+        print(f"\n$ clicktower search {shlex.quote(query)} --k 5" + (f" --user {user}" if user else ""))
+        print(format_results(searcher.search(query, k=5, user=user)), end="")
 
 
 def stage(arguments: Namespace) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clicktower.errors import ClicktowerError
+from clicktower.presets import PRESETS
 from clicktower.tasks import STAGES
 
 
@@ -37,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
         init.add_argument(
             f"--{table}", type=Path, metavar="PATH", required=required, help="a file or a folder of files"
         )
+    init.add_argument("--preset", metavar="NAME", help=f"start from other settings: {', '.join(PRESETS)}")
 
     run = add("run", "building", "run the nightly flow once, in this workspace")
     run.add_argument(
@@ -47,13 +49,19 @@ def build_parser() -> argparse.ArgumentParser:
     what = search.add_mutually_exclusive_group(required=True)
     what.add_argument("query", nargs="?", metavar="QUERY")
     what.add_argument(
-        "--queries", type=Path, metavar="FILE", help="a table with the columns query_id and query"
+        "--queries",
+        type=Path,
+        metavar="FILE",
+        help="a table with the columns query_id, query and optionally user_id",
     )
     search.add_argument(
         "--k", type=int, default=10, help="results per query, up to 1,000 (default %(default)s)"
     )
     search.add_argument("--mode", choices=("hybrid", "dense", "bm25"), default="hybrid")
     search.add_argument("--user", metavar="ID", help="a user the release does not know searches anonymously")
+    search.add_argument(
+        "--recent", action="append", metavar="ID", help="an item the shopper clicked; repeat it, oldest first"
+    )
     form = search.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="one JSON object per query")
     form.add_argument("--trec", action="store_true", help="a TREC run")

@@ -50,12 +50,18 @@ def search(arguments: Namespace) -> None:
     if arguments.queries:
         from clicktower.tasks.query_file import read_queries
 
-        queries = [(query_id, query) for query_id, query, _ in read_queries(arguments.queries)]
+        queries = read_queries(arguments.queries)
     else:
-        queries = [("1", arguments.query)]
+        queries = [("1", arguments.query, None)]
     searcher = Searcher.open(Path.cwd())
-    found = searcher.search_many([query for _, query in queries], arguments.k, arguments.mode)
-    for (query_id, query), results in zip(queries, found, strict=True):
+    found = searcher.search_many(
+        [query for _, query, _ in queries],
+        arguments.k,
+        arguments.mode,
+        [user or arguments.user for _, _, user in queries],
+        [arguments.recent] * len(queries),
+    )
+    for (query_id, query, _), results in zip(queries, found, strict=True):
         if arguments.trec:
             sys.stdout.write(format_trec(query_id, results))
         elif arguments.json:

@@ -1,7 +1,7 @@
 """From query text to ranked items. Evaluation and serving both run this code."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -11,8 +11,10 @@ from clicktower.blend import CLICKS, Blend, Candidates
 from clicktower.encoder import QueryEncoder
 from clicktower.lexical import LexicalIndex, Match
 from clicktower.memory import ClickMemory
+from clicktower.personal import Personaliser, tilt
 from clicktower.text import query_key
 from clicktower.tokens import Tokenizer
+from clicktower.users import Shopper
 from clicktower.vectors import VectorIndex
 
 Mode = Literal["hybrid", "dense", "bm25"]
@@ -37,6 +39,8 @@ class Proposal:
     match: Match
     matched: Array
     bm25: Array
+    shopper: Shopper | None = None
+    personal_heads: Array | None = None  # with a shopper; `near` then holds their items too
 
 
 @dataclass(frozen=True)
@@ -48,24 +52,40 @@ class Ranker:
     memory: ClickMemory
     groups: Array  # each item's group; an item without one is a group of its own
     blend: Blend
+    personaliser: Personaliser | None = None
 
-    def rank(self, queries: Sequence[str], k: int, mode: Mode) -> Iterator[tuple[Array, Array]]:
+    def rank(
+        self, queries: Sequence[str], k: int, mode: Mode, shoppers: Sequence[Shopper | None] | None = None
+    ) -> Iterator[tuple[Array, Array]]:
         """Each query's best k items and their scores, best first, one item a group."""
-        return (self.order(proposal, k, mode) for proposal in self.propose(queries, max(k, DEPTH), mode))
+        return (self.order(found, k, mode) for found in self.propose(queries, max(k, DEPTH), mode, shoppers))
 
     def propose(
-        self, queries: Sequence[str], depth: int = DEPTH, mode: Mode = "hybrid"
+        self,
+        queries: Sequence[str],
+        depth: int = DEPTH,
+        mode: Mode = "hybrid",
+        shoppers: Sequence[Shopper | None] | None = None,
     ) -> Iterator[Proposal]:
         """Works in blocks, so memory does not grow with the number of queries."""
         for start in range(0, len(queries), BLOCK):
             texts = queries[start : start + BLOCK]
             tokens = self.tokenizer(texts)
-            heads = self.encoder.encode(tokens)
+            heads = np.zeros((len(texts), 0, 0)) if mode == "bm25" else self.encoder.encode(texts, tokens)
             near = [NOTHING] * len(texts) if mode == "bm25" else self.vectors.search(heads, depth)
             for query, span in enumerate(tokens.spans()):
                 match = self.lexical.match(tokens.keys[span])
                 matched, bm25 = (NOTHING, NOTHING) if mode == "dense" else match.search(depth)
-                yield Proposal(texts[query], depth, heads[query], near[query], match, matched, bm25)
+                proposal = Proposal(texts[query], depth, heads[query], near[query], match, matched, bm25)
+                yield self._personalise(proposal, shoppers[start + query]) if shoppers else proposal
+
+    def _personalise(self, proposal: Proposal, shopper: Shopper | None) -> Proposal:
+        # A taste alone must not answer a query that means nothing to the towers.
+        if shopper is None or self.personaliser is None or not proposal.heads.any():
+            return proposal
+        heads = self.personaliser.heads(proposal.heads, shopper, self.vectors)
+        near = np.union1d(proposal.near, self.vectors.search(heads[None], proposal.depth)[0])
+        return replace(proposal, near=near, shopper=shopper, personal_heads=heads)
 
     def candidates(self, proposal: Proposal) -> Candidates:
         """The union of the three sources, with every source's opinion of every item."""
@@ -81,18 +101,32 @@ class Ranker:
         ]
         return Candidates(items, np.column_stack(features), clicks)
 
+    def blended(self, proposal: Proposal) -> tuple[Array, Array]:
+        """The candidates and their anonymous hybrid scores, which are positive."""
+        candidates = self.candidates(proposal)
+        return candidates.items, self.blend.score(candidates)
+
+    def lifts(self, proposal: Proposal, items: Array) -> Array:
+        """How much higher the towers score each item for this shopper than for anyone."""
+        if proposal.personal_heads is None:
+            return np.zeros(len(items))
+        return self.vectors.score(proposal.personal_heads, items) - self.vectors.score(proposal.heads, items)
+
     def order(self, proposal: Proposal, k: int, mode: Mode) -> tuple[Array, Array]:
         if mode == "bm25":
             items, scores = proposal.matched, proposal.bm25
         elif mode == "dense":
-            items, scores = proposal.near, self.vectors.score(proposal.heads, proposal.near)
+            heads = proposal.heads if proposal.personal_heads is None else proposal.personal_heads
+            items, scores = proposal.near, self.vectors.score(heads, proposal.near)
         else:
-            candidates = self.candidates(proposal)
-            items, scores = candidates.items, self.blend.score(candidates)
+            items, scores = self.blended(proposal)
+            if self.personaliser and proposal.shopper:
+                scores = tilt(scores, self.lifts(proposal, items), self.personaliser.weight)
         order = top(scores, len(scores))
         _, firsts = np.unique(self.groups[items[order]], return_index=True)
         if len(firsts) < k and proposal.depth <= min(len(items), MAX_DEPTH) and len(items) < len(self.groups):
             # Sizes and colours of a few products took up the page.
-            return self.order(next(self.propose([proposal.text], 4 * proposal.depth, mode)), k, mode)
+            deeper = self.propose([proposal.text], 4 * proposal.depth, mode, [proposal.shopper])
+            return self.order(next(deeper), k, mode)
         best = order[np.sort(firsts)[:k]]
         return items[best], scores[best]

@@ -13,6 +13,8 @@ MANIFEST = "manifest.json"
 # The parts of a release. Stages write them under the same names.
 CATALOG, TOKENIZER, TOWERS, VECTORS = "catalog", "tokenizer", "towers", "vectors"
 LEXICAL, MEMORY, BLEND, METRICS = "lexical", "memory", "blend.json", "metrics.json"
+# Only a personalised release has these.
+USERS, ITEM_IDS, PERSONAL = "users", "item_ids", "personal.json"
 
 
 def checksum(path: Path) -> str:

@@ -12,9 +12,11 @@ from clicktower.encoder import QueryEncoder
 from clicktower.errors import InputError
 from clicktower.lexical import LexicalIndex
 from clicktower.memory import ClickMemory
+from clicktower.personal import Personaliser
 from clicktower.ranker import MODES, Mode, Ranker
 from clicktower.registry import Registry
 from clicktower.tokens import Tokenizer
+from clicktower.users import ItemIds, Shopper, Users, id_keys
 from clicktower.vectors import VectorIndex
 from clicktower.workspace import Workspace
 
@@ -41,6 +43,9 @@ class Searcher:
     def __init__(self, folder: Path) -> None:
         self.release = release.verify(folder)
         self._catalog = Catalog.load(folder / release.CATALOG)
+        personal = (folder / release.USERS).is_dir()
+        self._users = Users.load(folder / release.USERS) if personal else None
+        self._item_ids = ItemIds.load(folder / release.ITEM_IDS) if personal else None
         self._ranker = Ranker(
             Tokenizer.load(folder / release.TOKENIZER),
             QueryEncoder(folder / release.TOWERS),
@@ -49,6 +54,7 @@ class Searcher:
             ClickMemory.load(folder / release.MEMORY),
             self._catalog.groups,
             Blend.load(folder / release.BLEND),
+            Personaliser.load(folder / release.TOWERS, folder / release.PERSONAL) if personal else None,
         )
 
     @classmethod
@@ -65,23 +71,54 @@ class Searcher:
             )
         return cls(registry.folder / live)
 
-    def search(self, query: str, k: int = 10, mode: Mode = "hybrid", user: str | None = None) -> list[Result]:
+    def _shopper(self, user: str | None, recent: Sequence[str] | None) -> Shopper | None:
+        if isinstance(recent, str):
+            raise InputError(f"recent is {recent!r}; expected a list of item ids.")
+        if self._users is None or self._item_ids is None or (user is None and recent is None):
+            return None
+        return self._users.shopper(
+            None if user is None else id_keys([str(user)]).item(),
+            None if recent is None else self._item_ids.find([str(item) for item in recent]),
+        )
+
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        mode: Mode = "hybrid",
+        user: str | None = None,
+        recent: Sequence[str] | None = None,
+    ) -> list[Result]:
         """The best k items, best first.
 
-        A release holds nothing about users, so each `user` is an unknown one and gets the anonymous result.
+        A personalised release uses what it knows of `user`, and adds the `recent` item ids, oldest first, to
+        their history. Unknown ids are ignored, and with nothing known the result is the anonymous one.
         """
-        return next(self.search_many([query], k, mode))
+        return next(self.search_many([query], k, mode, [user], [recent]))
 
     def search_many(
-        self, queries: Sequence[str], k: int = 10, mode: Mode = "hybrid"
+        self,
+        queries: Sequence[str],
+        k: int = 10,
+        mode: Mode = "hybrid",
+        users: Sequence[str | None] | None = None,
+        recent: Sequence[Sequence[str] | None] | None = None,
     ) -> Iterator[list[Result]]:
-        """The results of each query in turn; faster than one search at a time."""
+        """The results of each query in turn; faster than one search at a time.
+
+        `users` and `recent` have one entry for each query.
+        """
         if mode not in MODES:
             raise InputError(f"mode is {mode!r}; expected one of {', '.join(MODES)}.")
         if not 1 <= k <= MAX_K:
             raise InputError(f"k is {k}; expected 1 to {MAX_K:,}.")
         if isinstance(queries, str):
             raise InputError("search_many takes a list of queries; search takes one.")
+        for name, values in (("users", users), ("recent", recent)):
+            if values is not None and (isinstance(values, str) or len(values) != len(queries)):
+                raise InputError(f"{name} must be a list with one entry for each query.")
+        nobody = [None] * len(queries)
+        shoppers = list(map(self._shopper, users or nobody, recent or nobody))
         cells = self._catalog.cells
         return (
             [
@@ -90,5 +127,5 @@ class Searcher:
                     cells(items, 0), cells(items, 1), scores.tolist(), strict=True
                 )
             ]
-            for items, scores in self._ranker.rank(queries, k, mode)
+            for items, scores in self._ranker.rank(queries, k, mode, shoppers)
         )

@@ -33,6 +33,10 @@ class VectorIndex:
         # FAISS pads short results with -1, which would select our last item.
         return [np.unique(items[items >= 0]) for items in found.reshape(len(queries), -1)]
 
+    def reconstruct(self, items: Array) -> Array:
+        """Shape (items, width)."""
+        return self.index.reconstruct_batch(items)
+
     def score(self, heads: Array, items: Array) -> Array:
         """Each item's best score among one query's heads."""
-        return (self.index.reconstruct_batch(items) @ heads.T).max(1)
+        return (self.reconstruct(items) @ heads.T).max(1)

@@ -1,7 +1,9 @@
 """Making a workspace."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from clicktower.errors import InputError
 from clicktower.params import write_params
@@ -36,8 +38,13 @@ def check_vacant(workspace: Workspace) -> None:
         raise InputError(f"{taken} exists already. Choose another folder for the workspace.")
 
 
-def create_workspace(workspace: Workspace, tables: dict[str, Path]) -> Settings:
-    """Record where the tables are, without copying them. A table left out gets an empty folder."""
+def create_workspace(
+    workspace: Workspace, tables: dict[str, Path], sections: Mapping[str, Any] | None = None
+) -> Settings:
+    """Record where the tables are, without copying them. A table left out gets an empty folder.
+
+    `sections` holds the settings that depart from the defaults, as a preset does.
+    """
     check_vacant(workspace)
     root, paths = workspace.root.resolve(), {}
     for name, given in tables.items():
@@ -51,7 +58,7 @@ def create_workspace(workspace: Workspace, tables: dict[str, Path]) -> Settings:
                 f"--{name} is {given}, which would hold the workspace's own files. Keep them apart."
             )
         paths[name] = str(path.relative_to(root) if path.is_relative_to(root) else path)
-    settings = Settings(data=Data(**paths))  # type: ignore[arg-type]
+    settings = Settings(data=Data(**paths), **(sections or {}))  # type: ignore[arg-type]
 
     empty = {
         f"{getattr(settings.data, name)}/.gitkeep": "" for name in ("labels", "users") if name not in paths

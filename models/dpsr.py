@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clicktower.models.personal import PersonalTower
 from clicktower.models.table import TokenTable
 from clicktower.settings import Model
 
@@ -55,6 +56,7 @@ class Dpsr(nn.Module):
         self.query = QueryTower(settings)
         self.item = Tower(settings.width, settings.layers)
         self.beta = settings.beta
+        self.personal: PersonalTower | None = None
 
 
 def soft_score(cosines: Tensor, beta: float) -> Tensor:

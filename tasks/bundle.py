@@ -1,15 +1,19 @@
-"""The bundle stage: the candidate release, with its click memory brought up to the newest day."""
+"""The bundle stage: the candidate release, with its click memory and histories up to the newest day."""
 
 import logging
 import os
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from clicktower import release
+from clicktower.catalog import Catalog
 from clicktower.settings import Settings
 from clicktower.tasks.editions import Edition
 from clicktower.tasks.memory import build_memory
 from clicktower.tasks.tables import Split
+from clicktower.users import ItemIds
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,11 @@ def run(workspace: Workspace, settings: Settings) -> None:
         release.TOWERS: Edition.FINAL.towers(workspace),
         release.VECTORS: Edition.FINAL.vector_index(workspace),
     }
+    if (weight := workspace.stage("evaluate") / release.PERSONAL).is_file():
+        shutil.copyfile(weight, out / release.PERSONAL)
+        parts[release.USERS] = workspace.stage("prepare") / "users" / "known" / Split.TEST.folder
+        catalog = Catalog.load(parts[release.CATALOG])
+        ItemIds.of(catalog.cells(np.arange(len(catalog)), 0)).save(out / release.ITEM_IDS)
     for part, source in parts.items():
         shutil.copytree(source, out / part, copy_function=_link)
     shutil.copyfile(workspace.stage("evaluate") / release.BLEND, out / release.BLEND)

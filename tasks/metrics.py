@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from clicktower.arrays import Array
+
 
 def _dcg(gains: Iterable[int]) -> float:
     return sum(gain / math.log2(place + 2) for place, gain in enumerate(gains))
@@ -24,6 +26,13 @@ def mrr(ranked: Sequence[int], judged: Mapping[int, int], k: int = 10) -> float:
 
 def recall(ranked: Sequence[int], judged: Mapping[int, int], k: int = 100) -> float:
     return len(judged.keys() & set(ranked[:k])) / len(judged)
+
+
+def paired_gain(ours: Array, theirs: Array) -> dict[str, float]:
+    """The mean gain in nDCG@10 over the same searches, and its standard error."""
+    gains = ours - theirs
+    error = gains.std() / math.sqrt(max(len(gains) - 1, 1))
+    return {"ndcg@10": round(float(gains.mean()), 5), "standard_error": round(float(error), 5)}
 
 
 METRICS = {"ndcg@10": ndcg, "mrr@10": mrr, "recall@100": recall}

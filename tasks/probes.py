@@ -23,4 +23,4 @@ def encode_probes(prepared: Path, towers: Path, seed: int) -> Array:
     texts = queries["text"].take(random.permutation(training)[:PROBES]).to_pylist()
     catalog = Catalog.load(prepared / release.CATALOG)
     texts += catalog.cells(random.permutation(len(catalog))[: PROBES - len(texts)], 1)
-    return QueryEncoder(towers).encode(Tokenizer.load(prepared / release.TOKENIZER)(texts))
+    return QueryEncoder(towers).encode(texts, Tokenizer.load(prepared / release.TOKENIZER)(texts))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 
 import numpy as np
 
@@ -53,6 +54,25 @@ class Searches(Stored):
         ):
             judged[search][group] = max(gain, judged[search].get(group, 0))
         return judged
+
+
+@dataclass(frozen=True)
+class UserSearches(Searches):
+    """The held-out searches that have a user."""
+
+    users: Array  # the key of each one's id
+
+
+@dataclass(frozen=True)
+class Visits(Stored):
+    """One entry per shopper and clicked (query, item), sorted by both, with what was known of the shopper."""
+
+    queries: Array
+    items: Array
+    profiles: Array  # shape (entries, fields)
+    starts: Array  # the history is timeline[start:end]
+    ends: Array
+    timeline: Array  # clicked items, by user and then time
 
 
 @dataclass(frozen=True)
@@ -121,3 +141,8 @@ class Vocabulary(Stored):
     kinds: Array  # one per row
     idf: Array  # one per row
     in_catalog: Array  # one per row: false where only queries have it
+
+
+def is_personal(prepared: Path) -> bool:
+    """Whether personalisation was asked for, and the shop's columns allow it."""
+    return (prepared / "users" / "known").is_dir()

@@ -105,7 +105,7 @@ def test_saved_towers_give_the_same_vectors_with_and_without_torch(settings, tmp
     tokens = Tokens(
         np.array([0, 4, 7, 8]), np.array([10, 11, 11, 99, 11, 12, 14, 99], np.uint64), np.zeros(8)
     )
-    served = QueryEncoder(tmp_path).encode(tokens)
+    served = QueryEncoder(tmp_path).encode(["", "", ""], tokens)
     assert served.shape == (3, settings.heads, 8)
     np.testing.assert_allclose(served[:2], embed_queries(towers, TEXTS), atol=2e-3)
     np.testing.assert_allclose(

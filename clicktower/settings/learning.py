@@ -44,6 +44,12 @@ class Model:
     heads: Annotated[int, Field(strict=True, ge=1, le=16)] = Field(default=1, description="vectors per query")
     beta: Positive = Field(default=0.1, description="temperature of the soft choice among heads")
     layers: tuple[Size, ...] = Field(default=(), description="hidden widths of a residual MLP in each tower")
+    personal: Literal["none", "profile", "history"] = Field(
+        default="none", description="profile, or history as well, puts data on users in the release"
+    )
+    history_limit: Annotated[int, Field(strict=True, ge=1, le=1000)] = Field(
+        default=50, description="a user's newest clicks that count"
+    )
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -57,6 +63,7 @@ class Train:
     negatives: Size = Field(default=1024, description="shared by a batch")
     mined_negatives: Count = Field(default=2, description="added to each click whose query has any")
     label_weight: Positive = Field(default=3.0, description="clicks that a person's label is worth")
+    anonymous_share: Share = Field(default=0.5, description="of clicks that train with their user hidden")
     batch_size: Annotated[int, Field(strict=True, ge=2)] = 512
     learning_rate: Positive = 0.08
     warmup_epochs: Count = 2

@@ -22,9 +22,10 @@ from clicktower.settings import Settings
 from clicktower.tasks.editions import Edition, trained_editions
 from clicktower.tasks.evaluate.fit import fit_blend
 from clicktower.tasks.evaluate.health import find_faults
-from clicktower.tasks.metrics import METRICS
+from clicktower.tasks.evaluate.personal import evaluate_personal
+from clicktower.tasks.metrics import METRICS, paired_gain
 from clicktower.tasks.progress import progress
-from clicktower.tasks.tables import Searches, Split
+from clicktower.tasks.tables import Searches, Split, is_personal
 from clicktower.tokens import Tokenizer
 from clicktower.vectors import TUNING_FILE, VectorIndex
 from clicktower.workspace import Workspace
@@ -74,12 +75,7 @@ def summarise(scores: dict[str, Array]) -> dict[str, Any]:
     summary: dict[str, Any] = {
         mode: dict(zip(METRICS, rows.mean(0).round(4).tolist(), strict=True)) for mode, rows in scores.items()
     }
-    gains = scores["hybrid"][:, 0] - scores["bm25"][:, 0]
-    error = gains.std() / np.sqrt(max(len(gains) - 1, 1))
-    summary["gain_over_bm25"] = {
-        "ndcg@10": round(float(gains.mean()), 5),
-        "standard_error": round(float(error), 5),
-    }
+    summary["gain_over_bm25"] = paired_gain(scores["hybrid"][:, 0], scores["bm25"][:, 0])
     return summary
 
 
@@ -102,8 +98,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     faults = find_faults(workspace, settings.seed)
     enough = min(len(validation), len(test)) >= settings.evaluate.min_searches
     fitted = fit_on(ranker, validation, texts) if enough and not faults else None
-    memory = ClickMemory.load(indexed / release.MEMORY / Split.VALIDATION.folder)
-    ranker = replace(ranker, blend=fitted or ranker.blend, memory=memory)
+    validating = replace(ranker, blend=fitted or ranker.blend)
+    ranker = replace(validating, memory=ClickMemory.load(indexed / release.MEMORY / Split.VALIDATION.folder))
     ranker.blend.save(workspace.output("evaluate") / release.BLEND)
 
     metrics: dict[str, Any] = {"test_searches": len(test), "blend": "fitted" if fitted else "fixed"}
@@ -114,6 +110,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
                 f"{mode:<6} " + "  ".join(f"{name} {value:.4f}" for name, value in metrics[mode].items())
             )
     log.info(f"{len(test):,} test searches, {metrics['blend']} blend")
+    if is_personal(prepared) and not faults:
+        metrics["personal"] = evaluate_personal(workspace, edition, validating, ranker, texts)
     metrics["index_recall@100"] = json.loads(
         (Edition.FINAL.vector_index(workspace) / TUNING_FILE).read_text()
     )["recall@100"]

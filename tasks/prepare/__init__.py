@@ -11,6 +11,7 @@ from clicktower.tasks.chinese import make_tokenizer
 from clicktower.tasks.database import connect
 from clicktower.tasks.prepare.split import SplitLog
 from clicktower.tasks.prepare.titles import pack_catalog, tokenize_catalog
+from clicktower.tasks.prepare.users import prepare_users
 from clicktower.tasks.prepare.vocabulary import build_vocabulary, query_bags
 from clicktower.tasks.tables import Split
 from clicktower.workspace import Workspace
@@ -26,6 +27,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
         clicks.write_evidence(out / "evidence")
         for split in Split:
             clicks.clicks(through=split).save(out / "clicks" / split.folder)
+        prepare_users(clicks, validated / "users.parquet", settings.model, out / "users")
         held_out = {split: clicks.held_out(split) for split in (Split.VALIDATION, Split.TEST)}
     pq.write_table(queries, out / "queries.parquet")
     for split, searches in held_out.items():

@@ -87,7 +87,7 @@ class SplitLog:
                                       {self._without_placeholders("search_id")})
                     FROM raw_clicks
                 )
-                SELECT key, item, timestamp, position, clicked,
+                SELECT key, item, timestamp, position, clicked, user_id,
                        coalesce(search_id, user_id) IS NOT NULL OR timestamp IS NOT NULL AS has_search,
                        hash(key, user_id, search_id, if(search_id IS NULL, timestamp, NULL)) AS search,
                        if(coalesce(user_id, search_id) IS NULL, hash(file_row_number),
@@ -159,6 +159,41 @@ class SplitLog:
         number, query, item, gain = (np.asarray(column) for column in found.values())
         _, firsts, lengths = np.unique(number, return_index=True, return_counts=True)
         return Searches(query[firsts], offsets_of(lengths), item, gain)
+
+    def has_users(self) -> bool:
+        return bool(self._count("SELECT count(user_id) FROM shown WHERE clicked"))
+
+    def user_clicks(self) -> pa.Table:
+        """Every click, oldest first. Its `time`, and when its search `began`, are ranks among all times.
+
+        A repeated click counts once in each split. Without the repeats, a held-out search would lack just
+        the items that its user likes best.
+        """
+        return self.db.sql(f"""
+            WITH ranked AS (
+                SELECT key, item, user_id, shopper, timestamp, {self.unit} AS unit,
+                       dense_rank() OVER (ORDER BY timestamp) AS time
+                FROM shown WHERE clicked
+            ), searches AS (
+                SELECT unit, min(time) AS began, min(timestamp) AS moment,
+                       unit IN (SELECT unit FROM first_clicks) AS counted
+                FROM ranked GROUP BY unit
+            ), placed AS (
+                -- A search of repeats alone is in no split yet, and goes by its time.
+                SELECT unit, began, coalesce(split, CASE
+                    WHEN counted THEN {Split.TRAIN}
+                    WHEN moment >= (SELECT min(timestamp) FROM held_out WHERE split = {Split.TEST})
+                        THEN {Split.TEST}
+                    WHEN moment >= (SELECT min(timestamp) FROM held_out) THEN {Split.VALIDATION}
+                    ELSE {Split.TRAIN} END) AS split
+                FROM searches LEFT JOIN held_out USING (unit)
+            )
+            SELECT user_id, query, item, placed.split, time, began,
+                   dense_rank() OVER (ORDER BY began, unit) AS search
+            FROM ranked JOIN placed USING (unit) JOIN queries USING (key)
+            QUALIFY row_number() OVER (PARTITION BY key, item, shopper, placed.split ORDER BY time, unit) = 1
+            ORDER BY time, item, key, user_id, search
+        """).to_arrow_table()
 
     def write_evidence(self, folder: Path) -> None:
         """What `mine` reads: result pages, and the labels in the order given, each marked if held out."""

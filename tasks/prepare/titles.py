@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from clicktower.arrays import Array, offsets_of
 from clicktower.catalog import Catalog
 from clicktower.tasks.chinese import cut_words
+from clicktower.tasks.prepare.columns import distinct
 from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, IN_FIELDS, LAST_IN_TITLE, Texts, Titles
 from clicktower.text import END_OF_TEXT, units
@@ -27,12 +28,6 @@ LARGE_GROUP = 20
 NAMED_IN_QUERIES = {"brand": IN_BRAND, "category": IN_CATEGORY}
 
 
-def _distinct(column: pa.ChunkedArray) -> tuple[list[str], Array]:
-    """The column's values, with "" for an empty cell, and each row's place among them."""
-    encoded = column.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-
-
 def _one_product(titles: list[str]) -> bool:
     """Sizes and colours of one product nearly all have some word in common."""
     counts = Counter(unit for title in titles for unit in set(units([title])) - {END_OF_TEXT})
@@ -41,7 +36,7 @@ def _one_product(titles: list[str]) -> bool:
 
 def _groups(table: pa.Table) -> Array:
     """The first item of each item's group. A `group_id` such as 0 or N/A, on unlike items, is no group."""
-    names, group = _distinct(table["group_id"])
+    names, group = distinct(table["group_id"])
     members, offsets = np.argsort(group, kind="stable"), offsets_of(np.bincount(group))
     real = np.array([name != "" for name in names])
     titles, unlike = table["title"].combine_chunks(), []
@@ -90,7 +85,7 @@ def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer) -> Titles:
     titles = _tokenize(tokenizer, table["title"].to_pylist())
     fields: list[tuple[list[Titles], Array, int]] = []
     for name in table.column_names[3:]:
-        values, value_of_item = _distinct(table[name])
+        values, value_of_item = distinct(table[name])
         if name in NAMED_IN_QUERIES:
             # A numeric code is not what a shopper means by that number.
             words = _tokenize(tokenizer, ["" if value.isdigit() else value for value in values])

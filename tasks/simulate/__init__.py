@@ -9,12 +9,12 @@ from clicktower.tasks.simulate.catalog import make_catalog, write_catalog
 from clicktower.tasks.simulate.engine import Engine
 from clicktower.tasks.simulate.labels import write_labels
 from clicktower.tasks.simulate.log import Log, day_file
-from clicktower.tasks.simulate.queries import SHOWCASE, make_queries
+from clicktower.tasks.simulate.queries import AMBIGUOUS, SHOWCASE, make_queries
 from clicktower.tasks.simulate.shoppers import EXAMINATION, make_shoppers, write_shoppers
 from clicktower.tasks.simulate.truth import Shop
 from clicktower.tasks.simulate.vocabulary import load_vocabulary
 
-__all__ = ["EXAMINATION", "SHOWCASE", "Shop", "simulate"]
+__all__ = ["AMBIGUOUS", "EXAMINATION", "SHOWCASE", "Shop", "simulate"]
 
 
 def simulate(

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from clicktower.tasks.simulate.catalog import Catalog
 from clicktower.tasks.simulate.vocabulary import NONE, Vocabulary, join
 
+AMBIGUOUS = "苹果"
 # A synonym with no shared character, an ambiguous query, a model number, and an English synonym.
-SHOWCASE = ("西红柿", "苹果", "显卡rtx3090", "couch")
+SHOWCASE = ("西红柿", AMBIGUOUS, "显卡rtx3090", "couch")
 # The top of the popularity ranking whatever the seed, so that even a short log teaches these.
 MOST_SEARCHED = (*SHOWCASE, "手机", "连衣裙", "番茄", "长裙", "sofa")
 

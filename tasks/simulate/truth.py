@@ -16,6 +16,7 @@ class Shop:
     def __init__(self, log: Log) -> None:
         self._catalog, self._queries, self._lure = log.engine.catalog, log.engine.queries, log.engine.lure
         self._query_counts, self._shown = log.query_counts, log.shown
+        self._shoppers = log.shoppers
 
     @cached_property
     def queries(self) -> list[str]:
@@ -35,6 +36,12 @@ class Shop:
     def senses(self, query: str) -> list[set[str]]:
         """The relevant ids of each sense: two sets for 苹果 (phones, then fruit), one for most queries."""
         return [_item_ids(self._queries.wants(row, self._catalog, slice(None))) for row in self._rows(query)]
+
+    def users_by_sense(self, count: int = 1) -> list[str]:
+        """The most active users who mean an ambiguous query's first sense, then as many for its second."""
+        by_activity = np.argsort(-np.diff(self._shoppers.cumulative_share, prepend=0), kind="stable")
+        first = self._shoppers.first_sense[by_activity] > 0.5
+        return ids("u", np.concatenate([by_activity[first][:count], by_activity[~first][:count]])).to_pylist()
 
     def lures(self, query: str) -> set[str]:
         """Ids of the wrong items that the engine mistakes for the query's kind: 手机壳 for 手机."""

@@ -11,7 +11,7 @@ NO_ITEM = -1
 FADING, DAMPING = 0.9, 0.75
 
 
-def _pair_keys(queries: Array, items: Array) -> Array:
+def pair_keys(queries: Array, items: Array) -> Array:
     return queries.astype(np.int64) << 32 | items
 
 
@@ -30,7 +30,7 @@ class Examples:
         click_weights = ((1 - FADING) * clicks.shoppers + FADING * freshness) ** DAMPING
         good, bad = mined.relevant, ~mined.relevant
         stands = ~np.isin(
-            _pair_keys(clicks.queries, clicks.items), _pair_keys(mined.queries[bad], mined.items[bad])
+            pair_keys(clicks.queries, clicks.items), pair_keys(mined.queries[bad], mined.items[bad])
         )
         queries = np.concatenate([clicks.queries[stands], mined.queries[good]])
         items = np.concatenate([clicks.items[stands], mined.items[good]])
@@ -41,7 +41,7 @@ class Examples:
         )
         self.item_shares = np.bincount(items, weights, len(groups)) / max(weights.sum(), 1e-9)
 
-        bad &= ~np.isin(_pair_keys(mined.queries, groups[mined.items]), _pair_keys(queries, groups[items]))
+        bad &= ~np.isin(pair_keys(mined.queries, groups[mined.items]), pair_keys(queries, groups[items]))
         self.negatives = mined.items[bad]
         self.negative_offsets = offsets_of(np.bincount(mined.queries[bad], minlength=query_count))
 

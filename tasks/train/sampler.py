@@ -7,8 +7,9 @@ import numpy as np
 
 from clicktower.arrays import Array
 from clicktower.settings import Train
-from clicktower.tasks.tables import IN_FIELDS, POSITIONS, Texts
+from clicktower.tasks.tables import IN_FIELDS, POSITIONS, Texts, Visits
 from clicktower.tasks.train.examples import NO_ITEM, Examples
+from clicktower.tasks.train.shoppers import Shoppers, ShopperSampler
 
 # A warm-up query keeps about this share of its title, in runs of this many units.
 KEPT_SHARE, RUN_UNITS = 0.2, 3
@@ -20,7 +21,7 @@ MIN_STEPS, MIN_EXAMPLES = 8, 128
 
 @dataclass(frozen=True)
 class Batch:
-    """`items` holds the positives of the first queries, then the uniform draw, then the mined negatives."""
+    """`items` holds the positives of the first queries, the uniform draw, any rivals, the mined negatives."""
 
     queries: Texts
     items: Texts
@@ -30,12 +31,22 @@ class Batch:
     allowed: Array  # shape (queries, shared): false where that item is no negative for that query
     mined: Array  # shape (queries, slots): true where a slot is filled; filled in order from the last items
     log_rates: Array  # per item: the log of how often it is expected among the shared negatives
+    shoppers: Shoppers | None = None
 
 
 class Sampler:
-    def __init__(self, examples: Examples, queries: Texts, items: Texts, settings: Train, seed: int) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        queries: Texts,
+        items: Texts,
+        settings: Train,
+        seed: int,
+        visits: Visits | None = None,
+    ) -> None:
         self.examples, self.queries, self.items, self.settings = examples, queries, items, settings
         self.random = np.random.default_rng(seed)
+        self.shoppers = ShopperSampler(visits, examples, settings.anonymous_share) if visits else None
 
     def epoch(self, weights: Array) -> list[Array]:
         """Shuffled batches of places in `weights`, each place occurring about as often as its weight."""
@@ -85,15 +96,20 @@ class Sampler:
         items = np.concatenate([positives, self.random.integers(len(groups), size=uniform)])
         shared = np.concatenate([np.arange(in_batch), count + np.arange(uniform)])
         shared_groups = groups[items[shared]]
+        shoppers = None
         if queries is None:
             allowed = groups[positives, None] != shared_groups
             filled, log_rates = np.zeros((count, 0), bool), np.zeros(len(items))
         else:
             allowed = ~self.examples.positives[queries][:, shared_groups].toarray()
             allowed[count:] = False
+            if self.shoppers and (shoppers := self.shoppers.draw(queries[:count], positives, self.random)):
+                items = np.concatenate([items, shoppers.rivals[shoppers.contested]])
             mined, filled = self._mined(queries)
             items = np.concatenate([items, mined])
             log_rates = np.log(in_batch * self.examples.item_shares[items] + uniform / len(groups) + 1e-12)
         bags = self.items.take(items)
         bags = bags.keep(self.random.random(len(bags.tokens), np.float32) >= ITEM_DROPOUT)
-        return Batch(texts, bags, items, count, shared, allowed, filled, log_rates.astype(np.float32))
+        return Batch(
+            texts, bags, items, count, shared, allowed, filled, log_rates.astype(np.float32), shoppers
+        )

@@ -12,6 +12,7 @@ from clicktower.models.dpsr import Dpsr
 from clicktower.models.optimizer import Adagrad
 from clicktower.settings import Train
 from clicktower.tasks.progress import progress
+from clicktower.tasks.towers import item_vectors
 from clicktower.tasks.train.objective import batch_loss
 from clicktower.tasks.train.sampler import Batch, Sampler
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 # Learning rates of the tokens' gains and of the towers' layers, as shares of the table's.
 GAIN_RATE, LAYER_RATE = 0.6, 0.02
+PERSONAL_RATE, TASTE_EPOCHS = 0.15, 1
 # A smaller gain on validation is noise, and the earlier epoch has memorised less.
 MIN_GAIN = 0.002
 
@@ -33,6 +35,10 @@ class Trainer:
                 (towers.table.vectors, rate),
                 *((gain, rate * GAIN_RATE) for gain in towers.table.gains()),
                 *((layer, rate * LAYER_RATE) for layer in layers),
+                *(
+                    (part, rate * PERSONAL_RATE)
+                    for part in (towers.personal.parameters() if towers.personal else ())
+                ),
             ]
         )
 
@@ -40,7 +46,8 @@ class Trainer:
         total = torch.zeros((), device=self.towers.table.vectors.device)
         for places in progress(steps, name):
             loss = batch_loss(self.towers, make_batch(places), self.settings)
-            loss.backward()
+            if loss.requires_grad:  # not where only tastes are trained and the batch has no known shopper
+                loss.backward()
             self.optimizer.step()
             total += loss.detach()
         return total.item() / max(len(steps), 1)
@@ -55,6 +62,15 @@ class Trainer:
             log.info(f"{name}: loss {self._epoch(name, steps, sampler.title_batch):.3f}")
         self.towers.requires_grad_(True)
 
+    def settle_tastes(self, sampler: Sampler) -> None:
+        """Train the personal tower alone: early stopping watches anonymous searches, which peak sooner."""
+        if self.towers.personal is None:
+            return
+        self.towers.requires_grad_(False)
+        self.towers.personal.requires_grad_(True)
+        self.fit("tastes", sampler, min(TASTE_EPOCHS, self.settings.epochs))
+        self.towers.requires_grad_(True)
+
     def fit(
         self, name: str, sampler: Sampler, epochs: int, validation: Callable[[Dpsr], float] | None = None
     ) -> list[dict[str, Any]]:
@@ -62,6 +78,8 @@ class Trainer:
         curve: list[dict[str, Any]] = []
         best_score, best_epoch, best_state = -1.0, 0, None
         for epoch in range(1, epochs + 1 if len(sampler.examples) else 0):
+            if sampler.shoppers:
+                sampler.shoppers.refresh(lambda rows: item_vectors(self.towers, sampler.items.take(rows)))
             loss = self._epoch(
                 f"{name} {epoch}", sampler.epoch(sampler.examples.weights), sampler.click_batch
             )
