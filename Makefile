@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test install lock
+.PHONY: run test evidence install lock
 
 run: install  ## run the flow on the simulated sample shop, and search it
 	.venv/bin/clicktower run
@@ -13,6 +13,9 @@ test: install
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy -p clicktower
 	.venv/bin/pytest --numprocesses 2 --dist loadfile
+
+evidence: install  ## write docs/evidence.md; with DATA=folder, first do the runs that have no kept result
+	.venv/bin/python -m benchmarks.evidence $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 install: .venv/installed
 
