@@ -44,14 +44,12 @@ def narrow(data: DataSet, run: Run) -> tuple[DataSet, list[str]]:
 def find(
     searcher: Searcher, searches: Sequence[Search], k: int, mode: Mode, cutoff: bool = False
 ) -> list[list[str]]:
-    """Each search's item ids, best first. A repeated query is searched once."""
-    if any(search.user for search in searches):
-        pages = [searcher.search(search.query, k, mode, search.user, cutoff=cutoff) for search in searches]
-        return [[result.item_id for result in page] for page in pages]
-    queries = list(dict.fromkeys(search.query for search in searches))
-    pages = searcher.search_many(queries, k, mode, cutoff=cutoff)
-    found = {query: [result.item_id for result in page] for query, page in zip(queries, pages, strict=True)}
-    return [found[search.query] for search in searches]
+    """Each search's item ids, best first. A repeat of a query by the same user is searched once."""
+    asked = list(dict.fromkeys((search.query, search.user) for search in searches))
+    queries, users = [query for query, _ in asked], [user for _, user in asked]
+    pages = searcher.search_many(queries, k, mode, users=users, cutoff=cutoff)
+    found = {key: [result.item_id for result in page] for key, page in zip(asked, pages, strict=True)}
+    return [found[search.query, search.user] for search in searches]
 
 
 def pages_of_heads(searcher: Searcher, query: str) -> list[list[str]]:
