@@ -9,7 +9,7 @@ stages:
           cache: false
 
   validate:
-    desc: Read the shop's files into Parquet, set bad rows aside, and stop if too much is wrong.
+    desc: Read the shop's files into Parquet, set bad rows and days aside, and stop on a bad night.
     cmd: clicktower stage validate
     deps:
       - data/fingerprint/validate.txt

@@ -16,6 +16,10 @@ data:
   timezone: UTC                 # of timestamps that name no zone
   date_order: null              # dmy, mdy or ymd, for dates such as 01/02/26
   encoding: null                # of text files; null detects it
+  window_days: 90               # of the log are used, counted back from its newest
+  events: {}                    # the shop's own event names, as in {tap: click}
+  cart_weight: 2.0              # where a click weighs 1
+  purchase_weight: 4.0
 
 # How much may be wrong before the run stops. Shares are of a table's rows.
 validate:
@@ -27,6 +31,32 @@ validate:
   tolerated_rows: 5             # pass any share but 0, if at most half of the table
   min_items: 1
   min_clicks: 0
+  accept_days: []               # days on which the log changed on purpose, as in ['2026-03-05']
+  # More than one person does.
+  robots:
+    clicks_per_minute: 60
+    clicks_per_day: 500
+    searches_per_day: 2000
+  # How far a day may be from the days before it. A fall is a share of the usual value; 1 allows any.
+  days:
+    click_rate_fall: 0.75
+    skip_rate_fall: 0.75
+    empty_queries_rise: 0.2
+    unreadable_rows_rise: 0.2
+    unknown_items_rise: 0.5
+    unknown_rows_rise: 0.8
+    position_spread_fall: 0.75
+    top_clicks_fall: 0.6
+    query_fit_fall: 0.5
+    missing_positions_rise: 0.5 # only warns
+    volume_factor: 4.0          # times more or fewer rows; only warns
+  # The shop's own, as Great Expectations configurations: {type: .., kwargs: .., severity: ..}.
+  expectations:
+    days: []
+    catalog: []
+    clicks: []
+    labels: []
+    users: []
 
 # Held-out searches are the newest ones, or whole queries in a log without times.
 prepare:

@@ -7,9 +7,10 @@ from pathlib import Path
 from clicktower.errors import InputError
 from clicktower.settings import Settings
 from clicktower.tasks.database import connect
-from clicktower.tasks.validate.files import File
+from clicktower.tasks.validate.files import File, printable
 from clicktower.tasks.validate.headers import inspect
-from clicktower.tasks.validate.read import REPEATED_HEADER, read
+from clicktower.tasks.validate.read import read
+from clicktower.tasks.validate.reasons import REPEATED_HEADER
 from clicktower.tasks.validate.tables import Table, listing
 
 QUERIES = Table("queries", ("query_id", "query"), ("user_id",))
@@ -18,7 +19,7 @@ EXPECTED = "Expected a header with query_id, query and optionally user_id."
 
 def read_queries(path: Path) -> list[tuple[str, str, str | None]]:
     """Each row's query_id, query and user_id, in order. One bad row raises InputError."""
-    name = os.fsencode(path).decode(errors="replace")
+    name = printable(os.fsencode(path).decode(errors="replace"))
     with tempfile.TemporaryDirectory() as folder:
         # The reader opens its file several times, which a pipe does not allow.
         file = File(Path(folder, "queries"), name, remedy="save it as UTF-8")
@@ -31,7 +32,9 @@ def read_queries(path: Path) -> list[tuple[str, str, str | None]]:
 
 def _read(file: File) -> list[tuple[str, str, str | None]]:
     data = Settings().data
-    source = inspect(file, QUERIES, data)
+    source, *others = inspect(file, QUERIES, data)
+    if others:
+        raise InputError(f"{file.name} has several sheets of queries. Name the right one {QUERIES.name!r}.")
     if source.format == "empty":
         raise InputError(f"{file.name} is empty. {EXPECTED}")
     if lacking := QUERIES.lacks(source.names, data):

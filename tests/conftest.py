@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
+from inputs import ITEMS, Shop
 from shops import run_stages
 
 from clicktower.tasks.simulate import simulate
@@ -22,3 +23,14 @@ def simulated(tmp_path_factory):
 @pytest.fixture
 def simulated_copy(simulated, tmp_path):
     return Workspace(shutil.copytree(simulated[0].root, tmp_path / "shop"))
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return Shop(tmp_path)
+
+
+@pytest.fixture
+def shop(empty):
+    """With a catalog of two items, A and B."""
+    return empty.write("catalog/items.csv", ITEMS)

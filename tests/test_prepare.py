@@ -52,7 +52,7 @@ def test_without_times_a_query_is_held_out_with_its_other_spellings_and_its_labe
 
 
 def test_a_client_that_repeats_a_click_counts_as_one_shopper(tmp_path):
-    robot = [(at(n), "robot", "mug", "i00") for n in range(10_000)]
+    robot = [(at(n), "robot", "mug", "i00") for n in range(400)]  # more would be set aside before
     people = [(at(n), n, "mug", "i01") for n in range(3)]
     assert Clicks.load(
         prepared(tmp_path, robot + people, header=TIMED) / "clicks/test"
@@ -72,7 +72,7 @@ def test_a_group_id_on_unlike_items_is_no_group():
 
 def test_a_click_halves_each_week_even_with_a_stray_time_in_the_future(tmp_path):
     today = [(at(14 * 1440), n, "mug", "i00") for n in range(200)]
-    others = [(at(7 * 1440), 0, "mug", "i01"), (at(0), 0, "mug", "i02"), ("2098-01-01", 0, "mug", "i03")]
+    others = [(at(7 * 1440), 0, "mug", "i01"), (at(0), 0, "mug", "i02"), (at(20 * 1440), 0, "mug", "i03")]
     clicks = Clicks.load(prepared(tmp_path, today + others, header=TIMED) / "clicks/test")
     assert clicks.recent.tolist() == pytest.approx([200, 0.5, 0.25, 1])
 

@@ -57,7 +57,7 @@ def test_a_header_alone_is_no_queries(tmp_path):
         ("id\tquery\n1\ta\n", "q.tsv line 1: no column 'query_id'"),
         ("1\tmug\n", "q.tsv line 1: no column 'query_id' or 'query'"),
         ("\n", "q.tsv is empty"),
-        ("query_id\tquery\n1\tcafé table\n".encode("cp1252"), "q.tsv: save it as UTF-8"),
+        (bytes(range(256)), "q.tsv: save it as UTF-8"),
     ],
 )
 def test_faults_name_the_file_and_no_setting(tmp_path, content, message):

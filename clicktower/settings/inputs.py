@@ -1,16 +1,23 @@
 """Settings for reading and checking the shop's files."""
 
-from typing import Literal
+from datetime import date
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator
+from pydantic import Field, JsonValue, field_validator
 from pydantic.dataclasses import dataclass
 
 from clicktower.settings.values import STRICT, Count, Share, Size, Text
 
 CatalogColumn = Literal["item_id", "title", "brand", "category", "group_id"]
-ClicksColumn = Literal["query", "item_id", "timestamp", "user_id", "search_id", "position", "clicked"]
+ClicksColumn = Literal[
+    "query", "item_id", "timestamp", "user_id", "search_id", "position", "clicked", "event", "carted",
+    "purchased", "shown_ids", "clicked_ids", "carted_ids", "purchased_ids",
+]  # fmt: skip
 LabelsColumn = Literal["query", "item_id", "label", "source"]
+Action = Literal["shown", "click", "cart", "purchase", "other"]
+Weight = Annotated[float, Field(strict=True, ge=1, le=1000)]
+Configurations = tuple[dict[str, JsonValue], ...]
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -40,6 +47,12 @@ class Data:
         default=None, description="dmy, mdy or ymd, for dates such as 01/02/26"
     )
     encoding: Text | None = Field(default=None, description="of text files; null detects it")
+    window_days: Size = Field(default=90, description="of the log are used, counted back from its newest")
+    events: dict[Text, Action] = Field(
+        default_factory=dict, description="the shop's own event names, as in {tap: click}"
+    )
+    cart_weight: Weight = Field(default=2.0, description="where a click weighs 1")
+    purchase_weight: Weight = 4.0
 
     @field_validator("timezone")
     @classmethod
@@ -61,6 +74,45 @@ class Data:
 
 
 @dataclass(frozen=True, config=STRICT)
+class Robots:
+    """More than one person does."""
+
+    clicks_per_minute: Size = 60
+    clicks_per_day: Size = 500
+    searches_per_day: Size = 2000
+
+
+@dataclass(frozen=True, config=STRICT)
+class Days:
+    """How far a day may be from the days before it. A fall is a share of the usual value; 1 allows any."""
+
+    click_rate_fall: Share = 0.75
+    skip_rate_fall: Share = 0.75
+    empty_queries_rise: Share = 0.2
+    unreadable_rows_rise: Share = 0.2
+    unknown_items_rise: Share = 0.5
+    unknown_rows_rise: Share = 0.8
+    position_spread_fall: Share = 0.75
+    top_clicks_fall: Share = 0.6
+    query_fit_fall: Share = 0.5
+    missing_positions_rise: Share = Field(default=0.5, description="only warns")
+    volume_factor: Annotated[float, Field(strict=True, gt=1)] = Field(
+        default=4.0, description="times more or fewer rows; only warns"
+    )
+
+
+@dataclass(frozen=True, config=STRICT)
+class Expectations:
+    """The shop's own, as Great Expectations configurations: {type: .., kwargs: .., severity: ..}."""
+
+    days: Configurations = ()
+    catalog: Configurations = ()
+    clicks: Configurations = ()
+    labels: Configurations = ()
+    users: Configurations = ()
+
+
+@dataclass(frozen=True, config=STRICT)
 class Validate:
     """How much may be wrong before the run stops. Shares are of a table's rows."""
 
@@ -76,3 +128,18 @@ class Validate:
     tolerated_rows: Count = Field(default=5, description="pass any share but 0, if at most half of the table")
     min_items: Size = 1
     min_clicks: Count = 0
+    accept_days: tuple[Text, ...] = Field(
+        default=(), description="days on which the log changed on purpose, as in ['2026-03-05']"
+    )
+    robots: Robots = Field(default_factory=Robots)
+    days: Days = Field(default_factory=Days)
+    expectations: Expectations = Field(default_factory=Expectations)
+
+    @field_validator("accept_days", mode="before")
+    @classmethod
+    def _quoted_dates(cls, days: object) -> object:
+        # YAML reads a bare date as a date, which DVC cannot hold.
+        try:
+            return [date.fromisoformat(day).isoformat() for day in days]  # type: ignore[attr-defined]
+        except (TypeError, ValueError):
+            raise ValueError("expected a list of dates in quotes, such as ['2026-03-05']") from None

@@ -10,6 +10,6 @@ __all__ = ["check_inputs", "run"]
 def run(workspace: Workspace, settings: Settings) -> None:
     """Write the four tables, rejected.parquet and report.json; raise InputError if too much is wrong."""
     # Imported here so that `check_inputs` loads neither DuckDB nor pandas.
-    from clicktower.tasks.validate.stage import validate
+    from clicktower.tasks.validate import stage
 
-    validate(workspace, settings)
+    stage.run(workspace, settings)

@@ -9,20 +9,24 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
+from typing import Any
 
 import chardet
 
 from clicktower.errors import InputError
 from clicktower.settings import Data
+from clicktower.tasks.validate.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_LINE_CHARACTERS
 from clicktower.tasks.validate.tables import Table
 
 # Unicode reserves this code point for a program's own use, so it is never part of a shop's text.
 UNDECODABLE = "\uffff"
 codecs.register_error("clicktower", lambda error: (UNDECODABLE, getattr(error, "end", 0)))
 
-# Windows-1252 is left out: almost any bytes are valid in it, so it would claim mostly English GBK files.
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "big5"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5", "cp1252"]
+SAMPLE_BYTES = 2000
+BLOCK_BYTES = 1 << 20
 # Hidden files, and what editors, file managers and Spark leave beside the data.
 IGNORED = re.compile(
     r"\..*|~\$.*|#.*#|.*~|Thumbs\.db|desktop\.ini|__MACOSX"
@@ -38,44 +42,94 @@ class File:
     remedy: str = "save it as UTF-8, or set data.encoding in params.yaml (such as utf-8, gb18030 or cp1252)"
     """For messages: what to do when its encoding is in doubt."""
 
+    def open(self) -> io.BufferedReader:
+        return self.path.open("rb")
+
     @contextmanager
-    def binary(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    def binary(self) -> Iterator[io.BufferedReader]:
         """The content, unpacked if gzipped."""
         try:
-            with self.path.open("rb") as stream:
-                yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+            with self.open() as stream:
+                gzipped = stream.peek(2)[:2] == b"\x1f\x8b"
+                yield io.BufferedReader(_Unpacked(self, stream), 1 << 16) if gzipped else stream
         except (OSError, EOFError, zlib.error, UnicodeError) as error:
             raise self.unreadable(error) from None
 
-    @contextmanager
-    def text(self, encoding: str, strict: bool = False) -> Iterator[io.TextIOWrapper]:
-        """The content with every kind of line end as a newline. Unless strict, bad bytes are UNDECODABLE."""
+    def blocks(self, encoding: str, strict: bool = False) -> Iterator[str]:
+        """Whole lines, each ended by a newline. Unless strict, bad bytes are UNDECODABLE."""
         with self.binary() as stream:
+            text = io.TextIOWrapper(stream, encoding, errors="strict" if strict else "clicktower")
             try:
-                yield io.TextIOWrapper(stream, encoding, errors="strict" if strict else "clicktower")
-            except UnicodeDecodeError:
+                while block := text.read(BLOCK_BYTES):
+                    block += text.readline(MAX_LINE_CHARACTERS + 1)
+                    if len(block.removesuffix("\n").rpartition("\n")[2]) > MAX_LINE_CHARACTERS:
+                        raise InputError(
+                            f"{self.name} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters."
+                        )
+                    # Files that were joined end to end have a byte-order mark at each seam.
+                    yield block.replace("\ufeff", "") + "\n" * (block[-1] != "\n")
+            except UnicodeError:
                 raise self.unknown_encoding() from None
 
-    def detect_encoding(self) -> str:
-        # All of the file is read, since its first byte beyond ASCII may be anywhere.
-        with self.binary() as stream:
-            content = stream.read()
-        encoding = chardet.detect(
-            content,
-            max_bytes=len(content) + 1,
-            include_encodings=ENCODINGS,
-            no_match_encoding="gb18030",
-            compat_names=False,
-        )["encoding"]
+    def encoding(self, given: str | None) -> str:
+        encoding = (
+            given
+            or chardet.detect(
+                self._sample(), include_encodings=ENCODINGS, no_match_encoding=None, compat_names=False
+            )["encoding"]
+        )
         if encoding is None:
             raise self.unknown_encoding()
         return encoding
+
+    def _sample(self) -> bytes:
+        """The first words beyond ASCII. Ids and English say nothing of the encoding, and would drown them."""
+        sample = b""
+        with self.binary() as stream:
+            # Where characters are several bytes wide, NUL among them, bytes cannot be cut into words.
+            if b"\0" in (start := stream.peek()[:SAMPLE_BYTES]):
+                return start
+            while len(sample) < SAMPLE_BYTES and (
+                block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
+            ):
+                for word in filterfalse(bytes.isascii, [] if block.isascii() else block.split()):
+                    if len(sample) >= SAMPLE_BYTES:
+                        break
+                    sample += word + b" "
+        return sample
+
+    def check_expansion(self, unpacked_bytes: int, packed_bytes: int | None = None) -> None:
+        packed_bytes = packed_bytes or self.path.stat().st_size
+        if unpacked_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed_bytes):
+            raise InputError(
+                f"{self.name} unpacks to more than the limit of {MAX_EXPANSION} times its size. "
+                "If it really holds the shop's data, give it as uncompressed text."
+            )
 
     def unknown_encoding(self) -> InputError:
         return InputError(f"Cannot tell the encoding of {self.name}: {self.remedy}.")
 
     def unreadable(self, error: Exception) -> InputError:
-        return InputError(f"Cannot read {self.name}: {str(error).splitlines()[0]}")
+        return InputError(f"Cannot read {self.name}: {printable(str(error).splitlines()[0])}")
+
+
+class _Unpacked(io.RawIOBase):
+    """A gzip stream that stops at the limit of expansion."""
+
+    def __init__(self, file: File, packed: io.BufferedReader) -> None:
+        self.file, self.packed, self.content = file, packed, gzip.GzipFile(fileobj=packed)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self.file.check_expansion(self.content.tell(), self.packed.tell())
+        return self.content.readinto(buffer)
+
+
+def printable(text: str) -> str:
+    """A name for a message, with nothing in it that a terminal would obey."""
+    return "".join(each if each.isprintable() or each == "\u3000" else ascii(each)[1:-1] for each in text)
 
 
 def find_files(root: Path, table: Table, data: Data) -> list[File]:
@@ -91,7 +145,7 @@ def find_files(root: Path, table: Table, data: Data) -> list[File]:
         raise InputError(f"Cannot read data.{table.name}: {error}") from None
     names = (each.relative_to(root) if each.is_relative_to(root) else each for each in paths)
     return [
-        File(each, os.fsencode(name).decode(errors="replace"))
+        File(each, printable(os.fsencode(name).decode(errors="replace")))
         for each, name in zip(paths, names, strict=True)
     ]
 

@@ -4,26 +4,30 @@ DuckDB's CSV reader numbers records rather than lines, and lets one stray quote 
 after it. So text comes in as numbered lines and is cut into cells in SQL, which is no slower.
 """
 
-import glob
 import logging
-import os
 import re
+from collections import defaultdict
 from dataclasses import replace
 
 import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from clicktower.settings import Data
 from clicktower.tasks.validate.files import UNDECODABLE
-from clicktower.tasks.validate.headers import Source, check_named_columns
+from clicktower.tasks.validate.headers import ENVELOPE, Source, check_named_columns, open_parquet
+from clicktower.tasks.validate.reasons import REPEATED_HEADER
 from clicktower.tasks.validate.sql import Database, identifier, literal
-from clicktower.tasks.validate.tables import Table
+from clicktower.tasks.validate.tables import UBI, Table
 
 log = logging.getLogger(__name__)
 
-BLOCK_CHARACTERS = 32 << 20
-REPEATED_HEADER = "repeated header"
+# The `clicked` of a file that has no such column.
+IMPLIED = "implied"
 TAB = "\t"
 SPACE = r"\s\x00\x{a0}\x{200b}\x{3000}\x{feff}"
+EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}
 INSIDE_QUOTES = '(?:[^"]|"")*'
 
 MACROS = f"""
@@ -33,7 +37,8 @@ CREATE OR REPLACE MACRO tidy(cell) AS
 CREATE OR REPLACE MACRO unquote(cell) AS
     CASE WHEN starts_with(cell, '"') AND regexp_full_match(cell, '"{INSIDE_QUOTES}"')
          THEN tidy(replace(cell[2:-2], '""', '"')) ELSE cell END;
-CREATE OR REPLACE MACRO stated(cell) AS CASE WHEN cell NOT IN ('\\N', 'NULL', 'null') THEN cell END;
+CREATE OR REPLACE MACRO stated(cell) AS
+    CASE WHEN cell NOT IN ('\\N', 'NULL', 'null', 'NaN', 'nan', 'N/A', 'n/a', '#N/A') THEN cell END;
 CREATE OR REPLACE MACRO words(cell) AS
     CASE WHEN regexp_matches(cell, '[\\x{{a0}}\\x{{300}}-\\x{{36f}}]')
          THEN nfc_normalize(replace(cell, chr(160), ' ')) ELSE cell END;
@@ -50,7 +55,7 @@ def read(db: Database, table: Table, sources: list[Source], data: Data) -> dict[
     """Create the tables `lines(file, line, text)` and `raw(file, line, fault, cells...)`.
 
     `file` indexes `sources`, `fault` says why a row has no cells, and an empty cell is NULL.
-    Returns the SQL name of each further field, since a shop's own name could clash with ours.
+    Returns the SQL name of each further field or shaping column, since a shop's own could clash with ours.
     """
     cells = ", ".join(f"{identifier(column)} VARCHAR" for column in table.columns)
     db.execute(MACROS)
@@ -58,31 +63,28 @@ def read(db: Database, table: Table, sources: list[Source], data: Data) -> dict[
     db.execute(f"CREATE OR REPLACE TABLE raw (file INTEGER, line BIGINT, fault VARCHAR, {cells})")
     fields: dict[str, str] = {}
     names: list[str] = []
-    for file, source in enumerate(sources):
-        if source.format == "empty":
-            log.warning("%s is empty", source.file.name)
-            continue
-        if source.format != "parquet":
-            _load_lines(db, file, source, detected=data.encoding is None)
-        if source.format == "jsonl":
-            source = replace(source, names=_json_keys(db, file))
+    for source, files in _load(db, sources, data):
         names += source.names
         places = table.locate(source.names, data, source.file.name)
+        nested = _nested(source) if table.is_ubi(source.names, data) else {}
+        places = {column: place for column, (place, _) in nested.items()} | places
         for name in places:
             if name not in table.columns and name not in fields:
                 fields[name] = f"field_{len(fields)}"
                 db.execute(f"ALTER TABLE raw ADD COLUMN {fields[name]} VARCHAR")
         reader = {"delimited": _delimited, "jsonl": _json_lines, "parquet": _parquet}[source.format]
+        values = {
+            fields.get(name, name): nested[name][1] if name in nested else f"cell_{place}"
+            for name, place in places.items()
+        }
+        if "clicked" in table.columns and "clicked" not in places:
+            values["clicked"] = literal(IMPLIED)
+        cells = ", ".join(f"nullif({value}, '')" for value in values.values())
         try:
-            rows = reader(db, file, source, list(places.values()))
-            targets = [identifier(fields.get(name, name)) for name in places]
-            values = [f"nullif({identifier(f'cell_{place}')}, '')" for place in places.values()]
-            if "clicked" in table.columns and "clicked" not in places:
-                targets.append("clicked")
-                values.append("'1'")
             db.execute(
-                f"INSERT INTO raw (file, line, fault, {', '.join(targets)}) "
-                f"SELECT {file}, line, fault, {', '.join(values)} FROM ({rows})"
+                f"INSERT INTO raw (file, line, fault, {', '.join(map(identifier, values))}) "
+                f"SELECT file, line, fault, {cells} "
+                f"FROM ({reader(db, files, source, sorted(set(places.values())))})"
             )
         except (duckdb.IOException, duckdb.InvalidInputException, duckdb.ConversionException) as error:
             raise source.file.unreadable(error) from None
@@ -91,25 +93,62 @@ def read(db: Database, table: Table, sources: list[Source], data: Data) -> dict[
     return fields
 
 
+def _load(db: Database, sources: list[Source], data: Data) -> list[tuple[Source, list[int]]]:
+    """Fill `lines`, and group the files by layout: planning a query takes longer than a day's file."""
+    groups: dict[object, list[tuple[Source, int]]] = defaultdict(list)
+    for file, source in enumerate(sources):
+        if source.format == "empty":
+            log.warning("%s is empty", source.file.name)
+            continue
+        if source.format != "parquet":
+            _load_lines(db, file, source, detected=data.encoding is None)
+        if source.format == "jsonl":
+            source = replace(source, names=_json_keys(db, file))
+        layout = file if source.format == "parquet" else (source.names, source.header, source.width)
+        groups[layout].append((source, file))
+    return [(group[0][0], [file for _, file in group]) for group in groups.values()]
+
+
 def _load_lines(db: Database, file: int, source: Source, detected: bool) -> None:
-    if detected and not source.encoding.startswith(("utf", "ascii")):
+    if detected and not source.encoding.startswith("utf"):
         log.warning(
             "Reading %s as %s; if that is wrong, %s", source.file.name, source.encoding, source.file.remedy
         )
+    before, quoted = 0, False
+    text = "text"
+    if source.format == "jsonl":
+        inner = f"""CASE WHEN contains(text, '"{ENVELOPE}"') THEN try(text->>'{ENVELOPE}') END"""
+        text = f"coalesce({inner}, text)"
     # One bad byte disproves a detected encoding, and then the rows that do decode cannot be trusted.
-    with source.file.text(source.encoding, strict=detected) as text:
-        before = 0
-        while block := text.read(BLOCK_CHARACTERS) + text.readline():
-            # Files that were joined end to end have a byte-order mark at each seam.
-            block = block.removesuffix("\n").replace("\ufeff", "")
-            # pyarrow splits faster, but its `array` imports pandas, which a search should not wait for.
-            db.execute(
-                f"INSERT INTO lines SELECT {file}, {before} + place AS line, text "
-                "FROM unnest(string_split($block, chr(10))) WITH ORDINALITY AS block(text, place) "
-                f"WHERE line > {source.header_line}",
-                {"block": block},
-            )
-            before += block.count("\n") + 1
+    for block in source.file.blocks(source.encoding, strict=detected):
+        quoted |= '"' in block
+        # Built from buffers because `pa.array` imports pandas, which a search should not wait for.
+        content = block.encode()
+        ends = np.array([0, len(content) - 1], np.int32)
+        whole = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(ends), pa.py_buffer(content)])
+        texts = pc.split_pattern(whole, "\n").values
+        numbers = pa.py_buffer(np.arange(before + 1, before + 1 + len(texts), dtype=np.int64))
+        lines = pa.table(
+            {"line": pa.Array.from_buffers(pa.int64(), len(texts), [None, numbers]), "text": texts}
+        )
+        db.register("block", lines.slice(0 if before else source.header_line).__arrow_c_stream__())
+        db.execute(f"INSERT INTO lines SELECT {file}, line, {text} FROM block")
+        before += len(texts)
+    if quoted and source.format == "delimited":
+        _join_quoted_lines(db, file, source)
+
+
+def _nested(source: Source) -> dict[str, tuple[int, str]]:
+    """The place and the SQL of each column that UBI keeps inside a JSON value."""
+    found = {}
+    for column, heading in UBI.items():
+        outer, _, path = heading.partition(".")
+        if path and outer in source.names:
+            place = source.names.index(outer)
+            # Before version 1.3, an ordinal was {"index": n}.
+            inner = (f"try(cell_{place}->>'$.{path}{suffix}')" for suffix in (".index", ""))
+            found[column] = place, f"tidy(coalesce({', '.join(inner)}))"
+    return found
 
 
 def _undecodable(source: Source) -> str:
@@ -117,15 +156,19 @@ def _undecodable(source: Source) -> str:
     return f"WHEN contains(text, '{UNDECODABLE}') THEN {literal(reason)}"
 
 
-def _delimited(db: Database, file: int, source: Source, places: list[int]) -> str:
-    separator, tabbed = source.separator, source.separator == TAB
-    mark = re.escape(separator)
+def _quoting(source: Source) -> tuple[str, str, str]:
+    """Patterns for a quoted cell, for any whole cell, and for a line that ends inside quotes."""
+    mark = re.escape(source.separator)
     quoted = f' *"{INSIDE_QUOTES}" *'
     # A cell that starts with a quote is plain text too if more text follows the closing quote.
     whole = f'(?:{quoted}| *(?:[^ "{mark}][^{mark}]*)?| *"(?:[^"{mark}]|"")*" *[^ "{mark}][^{mark}]*)'
-    opens = f'(?:{whole}{mark})* *"{INSIDE_QUOTES}'
-    _join_quoted_lines(db, file, source, whole, opens)
+    return quoted, whole, f'(?:{whole}{mark})* *"{INSIDE_QUOTES}'
 
+
+def _delimited(db: Database, files: list[int], source: Source, places: list[int]) -> str:
+    separator, tabbed = source.separator, source.separator == TAB
+    mark = re.escape(separator)
+    quoted, _, opens = _quoting(source)
     # Quotes around cells that need none can simply go, which is ten times as fast as cutting around them.
     simple = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
     bare = f"""CASE WHEN contains(text, '"') AND regexp_full_match(text, '{simple}(?:{mark}{simple})*')
@@ -146,17 +189,17 @@ def _delimited(db: Database, file: int, source: Source, places: list[int]) -> st
     untidy = f'"|(?:^|{mark})[{SPACE}]|[{SPACE}](?:{mark}|$)'
     return f"""
         WITH filled AS (
-            SELECT line, text, {bare} AS bare FROM lines
-            WHERE file = {file} AND NOT regexp_full_match(text, '(?:""|[{SPACE}{mark}])*')
+            SELECT file, line, text, {bare} AS bare FROM lines
+            WHERE file IN {files} AND NOT regexp_full_match(text, '(?:""|[{SPACE}{mark}])*')
         ), cut AS (
-            SELECT line, text, bare, CASE WHEN {has_quotes} THEN {by_quotes} ELSE {plain} END AS pieces
+            SELECT *, CASE WHEN {has_quotes} THEN {by_quotes} ELSE {plain} END AS pieces
             FROM filled
         ), tidied AS (
-            SELECT line, text, bare, CASE WHEN regexp_matches(bare, '{untidy}')
+            SELECT *, CASE WHEN regexp_matches(bare, '{untidy}')
                 THEN list_transform(pieces, lambda cell: {unquoted}) ELSE pieces END AS cells
             FROM cut
         )
-        SELECT line, {", ".join(f"cells[{place + 1}] AS cell_{place}" for place in sorted(set(places)))},
+        SELECT file, line, {", ".join(f"cells[{place + 1}] AS cell_{place}" for place in places)},
             CASE {_undecodable(source)}
                  WHEN text = {literal(source.header)} THEN '{REPEATED_HEADER}'
                  WHEN {unclosed} THEN 'unclosed quote'
@@ -167,9 +210,10 @@ def _delimited(db: Database, file: int, source: Source, places: list[int]) -> st
         FROM tidied"""
 
 
-def _join_quoted_lines(db: Database, file: int, source: Source, whole: str, opens: str) -> None:
+def _join_quoted_lines(db: Database, file: int, source: Source) -> None:
     """Merge the lines of each row that has a line break inside quotes into its first line."""
     mark = re.escape(source.separator)
+    _, whole, opens = _quoting(source)
     continues = f'{INSIDE_QUOTES}(?:" *{mark}{opens})?'
     closes = f'{INSIDE_QUOTES}" *(?:{mark}{whole})*'
     quoting = f"""FROM lines WHERE file = {file} AND contains(text, '"')"""
@@ -219,8 +263,7 @@ def _json_keys(db: Database, file: int) -> tuple[str, ...]:
     return tuple(name for (name,) in keys)
 
 
-def _json_lines(db: Database, file: int, source: Source, places: list[int]) -> str:
-    places = sorted(set(places))
+def _json_lines(db: Database, files: list[int], source: Source, places: list[int]) -> str:
     pointers = [literal("/" + source.names[at].replace("~", "~0").replace("/", "~1")) for at in places]
     cells = [
         f"from_json_cell(cells[{index}], text, {pointer}) AS cell_{place}"
@@ -228,34 +271,40 @@ def _json_lines(db: Database, file: int, source: Source, places: list[int]) -> s
     ]
     return f"""
         WITH checked AS (
-            SELECT line, text,
+            SELECT file, line, text,
                 CASE {_undecodable(source)}
                      WHEN NOT (json_valid(text) AND regexp_matches(text, '^\\s*[{{]'))
                      THEN 'not a JSON object'
                 END AS fault
-            FROM lines WHERE file = {file} AND tidy(text) <> ''
+            FROM lines WHERE file IN {files} AND tidy(text) <> ''
         ), extracted AS (
-            SELECT line, fault, text,
+            SELECT file, line, fault, text,
                 json_extract_string(CASE WHEN fault IS NULL THEN text END, [{", ".join(pointers)}]) AS cells
             FROM checked
         )
-        SELECT line, fault, {", ".join(cells)} FROM extracted"""
+        SELECT file, line, fault, {", ".join(cells)} FROM extracted"""
 
 
-def _parquet(db: Database, file: int, source: Source, places: list[int]) -> str:
-    path = glob.escape(os.fsencode(source.file.path.absolute()).decode(errors="replace"))
-    aliases = ", ".join(f"value_{place}" for place in range(len(source.names)))
-    scan = (
-        f"read_parquet({literal(path)}, hive_partitioning = false, can_have_nan = true) AS parquet({aliases})"
-    )
-    types = [row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {scan}").fetchall()]
-    cells = [f"{_as_text(f'value_{place}', types[place])} AS cell_{place}" for place in sorted(set(places))]
-    return f"SELECT row_number() OVER () AS line, NULL AS fault, {', '.join(cells)} FROM {scan}"
+def _parquet(db: Database, files: list[int], source: Source, places: list[int]) -> str:
+    with open_parquet(source.file) as parquet:
+        columns = parquet.read([source.names[place] for place in places])
+    values = {f"value_{place}": columns[source.names[place]] for place in places}
+    db.register("block", pa.table(values))
+    types = [row[1] for row in db.execute("DESCRIBE block").fetchall()]
+    cells = [
+        f"{_as_text(f'value_{place}', kind)} AS cell_{place}"
+        for place, kind in zip(places, types, strict=True)
+    ]
+    numbers = f"{files[0]} AS file, row_number() OVER () AS line"
+    return f"SELECT {numbers}, NULL AS fault, {', '.join(cells)} FROM block"
 
 
 def _as_text(value: str, kind: str) -> str:
-    if kind in ("FLOAT", "DOUBLE") or re.fullmatch(r"DECIMAL\(.*\)", kind):
+    if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
+        return f"to_json({value})::VARCHAR"
+    if kind in EXACT_BELOW or kind.startswith("DECIMAL"):
         # pandas turns whole-number ids into floats as soon as one is missing.
-        whole = f"CASE WHEN {value} = trunc({value}) THEN try_cast({value} AS HUGEINT) END"
-        return f"coalesce(({whole})::VARCHAR, if(isnan({value}), NULL, {value}::VARCHAR))"
+        return f"""CASE WHEN isnan({value}) THEN NULL
+            WHEN abs({value}) > {EXACT_BELOW.get(kind, 1e38)} THEN printf('%.16E', {value}::DOUBLE)
+            WHEN {value} = trunc({value}) THEN {value}::HUGEINT::VARCHAR ELSE {value}::VARCHAR END"""
     return f"tidy(decode({value}))" if kind == "BLOB" else f"tidy({value}::VARCHAR)"

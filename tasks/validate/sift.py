@@ -6,23 +6,23 @@ from pathlib import Path
 from clicktower.settings import Data
 from clicktower.tasks.validate.fields import looks_categorical
 from clicktower.tasks.validate.headers import Source
-from clicktower.tasks.validate.read import read
+from clicktower.tasks.validate.limits import MAX_CELL_CHARACTERS, MAX_TITLE_CHARACTERS
+from clicktower.tasks.validate.read import IMPLIED, read
+from clicktower.tasks.validate.reasons import UNKNOWN_ITEM, rounded
+from clicktower.tasks.validate.repeats import set_aside_repeated_files, set_aside_repeated_ids
+from clicktower.tasks.validate.shapes import reshape
 from clicktower.tasks.validate.sql import Database, identifier, literal
 from clicktower.tasks.validate.tables import CATALOG, CLICKS, LABELS, Table, fold
 from clicktower.tasks.validate.timestamps import define_instant
 
-UNKNOWN_ITEM = "unknown item"
-REPEATED_FILE = "repeated file"
-REPEATED_ROW = "repeated row"
-
-SETUP = r"""
+SETUP = rf"""
 CREATE TABLE IF NOT EXISTS rejected
     ("table" VARCHAR, file VARCHAR, line BIGINT, reason VARCHAR, text VARCHAR);
 CREATE OR REPLACE MACRO narrow(cell) AS CASE WHEN strlen(cell) = len(cell) THEN cell
     ELSE translate(cell, '０１２３４５６７８９．：／－', '0123456789.:/-') END;
 CREATE OR REPLACE MACRO as_clicked(cell) AS CASE
     WHEN cell = '0' THEN false
-    WHEN cell = '1' OR lower(cell) IN ('true', 't', 'yes', 'y', '1.0', '是') THEN true
+    WHEN cell IN ('1', '{IMPLIED}') OR lower(cell) IN ('true', 't', 'yes', 'y', '1.0', '是') THEN true
     WHEN lower(cell) IN ('false', 'f', 'no', 'n', '0.0', '否') THEN false END;
 CREATE OR REPLACE MACRO as_position(cell) AS
     CASE WHEN try_cast(cell AS DOUBLE) = abs(try_cast(cell AS INTEGER)::DOUBLE)
@@ -43,7 +43,9 @@ PARSERS = {
     "source": "as_source",
 }
 # Sorting on every column makes the log's order independent of how it was cut into files.
-CLICKS_ORDER = "timestamp, search_id, user_id, query, position, item_id, clicked"
+CLICKS_ORDER = "timestamp, search_id, user_id, query, position, item_id, clicked, weight"
+REJECTED_CHARACTERS = 2000
+ROUNDED = r"\d(?:[.,]\d+)?[Ee]\+\d\d"
 
 
 @dataclass(frozen=True)
@@ -64,18 +66,37 @@ class Tally:
         return self.kept + sum(self.set_aside.values())
 
 
-def sift(db: Database, table: Table, sources: list[Source], data: Data, path: Path) -> Tally:
-    """Write the table's kept rows to `path` and add the others to `rejected`. The catalog comes first."""
+@dataclass(frozen=True)
+class Sifted:
+    """Describes the DuckDB table `sifted`: every row, typed, with the reason if it is set aside."""
+
+    table: Table
+    file_names: list[str]
+    columns: dict[str, str]
+    """The SQL name of each column to be written."""
+    present: tuple[str, ...]
+
+    @property
+    def values(self) -> str:
+        return ", ".join(self.columns.values())
+
+
+def sift(db: Database, table: Table, sources: list[Source], data: Data) -> Sifted:
+    """Read the files, and judge each row on its own and as a repeat. The catalog comes first."""
     file_names = [source.file.name for source in sources]
     db.execute(SETUP)
-    fields = _choose_fields(db, table, data, read(db, table, sources, data))
+    fields = read(db, table, sources, data)
     if table is CLICKS:
+        reshape(db, fields, data)
         define_instant(db, data, file_names)
-    columns = {column: identifier(column) for column in table.columns} | fields
+    columns = {column: identifier(column) for column in table.columns}
+    columns |= _choose_fields(db, table, data, fields) if table.key else {}
     cells = {name: cell if name in table.required else f"stated({cell})" for name, cell in columns.items()}
-    counts = ", ".join(f"count({cell})" for cell in cells.values())
-    [filled] = db.execute(f"SELECT {counts} FROM raw WHERE fault IS NULL").fetchall()
-    present = [name for name, count in zip(columns, filled, strict=True) if count]
+    filled = ", ".join(
+        f"EXISTS (FROM raw WHERE fault IS NULL AND {cell} IS NOT NULL)" for cell in cells.values()
+    )
+    [answers] = db.execute(f"SELECT {filled}").fetchall()
+    present = [name for name, answer in zip(columns, answers, strict=True) if answer]
     columns = {
         name: column
         for name, column in columns.items()
@@ -83,29 +104,42 @@ def sift(db: Database, table: Table, sources: list[Source], data: Data, path: Pa
     }
 
     _parse(db, table, {name: (column, cells[name]) for name, column in columns.items()}, present)
-    values = ", ".join(columns.values())
+    sifted = Sifted(
+        table, file_names, columns | ({"weight": "weight"} if table is CLICKS else {}), tuple(present)
+    )
     if table.key:
-        _set_aside_repeated_ids(db, table.key, values)
+        set_aside_repeated_ids(db, table.key, sifted.values)
     elif len(sources) > 1:
-        _set_aside_repeated_files(db, values)
-    _record_rejects(db, table, file_names, columns)
+        set_aside_repeated_files(db, sifted.values)
+    return sifted
+
+
+def write(db: Database, sifted: Sifted, path: Path) -> Tally:
+    """Write the kept rows to `path`, and add the others to `rejected`."""
+    table = sifted.table
+    reasons = db.execute(
+        "SELECT reason, count(*) FROM sifted WHERE reason IS NOT NULL GROUP BY reason ORDER BY reason"
+    ).fetchall()
+    if reasons:
+        _record_rejects(db, sifted)
     faults = db.execute("SELECT DISTINCT fault FROM raw WHERE fault IS NOT NULL ORDER BY fault").fetchall()
     db.execute("DROP TABLE raw; DROP TABLE lines")
 
-    output = ", ".join(f"{column} AS {identifier(name)}" for name, column in columns.items())
+    output = ", ".join(f"{column} AS {identifier(name)}" for name, column in sifted.columns.items())
     order = table.key or (CLICKS_ORDER if table is CLICKS else "file, line")
     db.execute(f"COPY (SELECT {output} FROM sifted WHERE reason IS NULL ORDER BY {order}) TO {literal(path)}")
     if table is CATALOG:
-        db.execute("CREATE TABLE items AS SELECT item_id FROM sifted WHERE reason IS NULL")
+        text = ", ".join(name for name in ("title", "brand", "category") if name in sifted.columns)
+        db.execute(f"""
+            CREATE TABLE item_texts AS
+                SELECT item_id, lower(concat_ws(' ', {text})) AS text FROM sifted WHERE reason IS NULL;
+            CREATE VIEW items AS SELECT item_id FROM item_texts""")
     [(kept, clicks)] = db.execute(
         f"SELECT count(*), count(*) FILTER ({'clicked' if table is CLICKS else 'false'}) "
         "FROM sifted WHERE reason IS NULL"
     ).fetchall()
-    reasons = db.execute(
-        "SELECT reason, count(*) FROM sifted WHERE reason IS NOT NULL GROUP BY reason ORDER BY reason"
-    ).fetchall()
     db.execute("DROP TABLE sifted")
-    return Tally(table, kept, dict(reasons), tuple(fault for (fault,) in faults), tuple(present), clicks)
+    return Tally(table, kept, dict(reasons), tuple(fault for (fault,) in faults), sifted.present, clicks)
 
 
 def _choose_fields(db: Database, table: Table, data: Data, fields: dict[str, str]) -> dict[str, str]:
@@ -131,56 +165,42 @@ def _parse(db: Database, table: Table, cells: dict[str, tuple[str, str]], presen
             rules.append(f"WHEN NOT has_{name} THEN 'missing {name}'")
         if parser:
             rules.append(f"WHEN has_{name} AND {column} IS NULL THEN 'invalid {name}'")
+        elif name in table.columns:
+            most = MAX_CELL_CHARACTERS if name == "query" or name.endswith("_id") else MAX_TITLE_CHARACTERS
+            rules.append(f"WHEN strlen({column}) > {most} AND len({column}) > {most} THEN '{name} too long'")
+            if name.endswith("_id"):
+                spoilt = f"contains({column}, '+') AND regexp_full_match({column}, '{ROUNDED}')"
+                rules.append(f"WHEN {spoilt} THEN '{rounded(name)}'")
     if table in (CLICKS, LABELS):
-        rules.append(f"WHEN item_id NOT IN (SELECT item_id FROM items) THEN '{UNKNOWN_ITEM}'")
+        rules.append(f"WHEN item_id NOT IN (FROM items) THEN '{UNKNOWN_ITEM}'")
+    outputs = [column for column, _ in cells.values()]
+    if table is CLICKS:
+        carried = ["weight", "shape", "implied"]
+        texts += ["weight", "shape", f"raw.clicked = '{IMPLIED}' AS implied"]
+        values += carried
+        outputs += ["coalesce(weight, clicked::FLOAT) AS weight", *carried[1:], "local_day(timestamp) AS day"]
     db.execute(f"""
         CREATE TABLE sifted AS
-        WITH cleaned AS (SELECT file, line, fault, {", ".join(texts)} FROM raw),
-        parsed AS (SELECT file, line, fault, {", ".join(values)} FROM cleaned)
-        SELECT file, line, {", ".join(column for column, _ in cells.values())},
+        WITH cleaned AS (SELECT rowid AS id, file, line, fault, {", ".join(texts)} FROM raw),
+        parsed AS (SELECT id, file, line, fault, {", ".join(values)} FROM cleaned)
+        SELECT id, file, line, {", ".join(outputs)},
             CASE WHEN fault IS NOT NULL THEN fault {" ".join(rules)} END AS reason
         FROM parsed""")
 
 
-def _set_aside_repeated_ids(db: Database, key: str, values: str) -> None:
-    db.execute(f"""
-        WITH valid AS (SELECT file, line, {values} FROM sifted WHERE reason IS NULL),
-        repeated AS (SELECT {key} FROM valid GROUP BY {key} HAVING count(*) > 1),
-        later AS (
-            SELECT file, line, ({values}) IS NOT DISTINCT FROM first_value(({values})) OVER same_id AS same
-            FROM valid SEMI JOIN repeated USING ({key})
-            WINDOW same_id AS (PARTITION BY {key} ORDER BY file, line)
-            QUALIFY row_number() OVER same_id > 1
-        )
-        UPDATE sifted SET reason = if(same, '{REPEATED_ROW}', 'conflicting {key}')
-        FROM later WHERE sifted.file = later.file AND sifted.line = later.line""")
-
-
-def _set_aside_repeated_files(db: Database, values: str) -> None:
-    """Files with the same rows count once, whatever their format. The last stays, as later labels win."""
-    db.execute(f"""
-        WITH contents AS (
-            SELECT file, count(*) AS size, sum(hash(({values})::VARCHAR)) AS digest
-            FROM sifted WHERE file IN (
-                SELECT unnest(list(file)) FROM (SELECT file, count(*) AS size FROM sifted GROUP BY file)
-                GROUP BY size HAVING count(*) > 1)
-            GROUP BY file
-        )
-        UPDATE sifted SET reason = '{REPEATED_FILE}'
-        WHERE file IN (
-            SELECT file FROM contents QUALIFY file < max(file) OVER (PARTITION BY size, digest))""")
-
-
-def _record_rejects(db: Database, table: Table, file_names: list[str], columns: dict[str, str]) -> None:
-    """A Parquet row has no text of its own, so its cells are written as JSON."""
-    cells = ", ".join(f"{literal(name)}, raw.{column}" for name, column in columns.items())
+def _record_rejects(db: Database, sifted: Sifted) -> None:
+    """A Parquet row, or one id of a list, has no text of its own, so its cells are written as JSON."""
+    table = sifted.table
+    cells = ", ".join(f"{literal(name)}, raw.{column}" for name, column in sifted.columns.items())
+    own_line = "raw.shape IS DISTINCT FROM 'list'" if table is CLICKS else "true"
     db.execute(
         f"""
         INSERT INTO rejected
-        WITH bad AS (SELECT file, line, reason FROM sifted WHERE reason IS NOT NULL)
-        SELECT '{table.name}', ($names::VARCHAR[])[file + 1], line, reason,
-            coalesce(replace(lines.text, chr(65535), chr(65533)), json_object({cells})::VARCHAR)
-        FROM bad JOIN raw USING (file, line) LEFT JOIN lines USING (file, line)
-        ORDER BY bad.file, line""",
-        {"names": file_names},
+        WITH bad AS (SELECT id, reason FROM sifted WHERE reason IS NOT NULL)
+        SELECT '{table.name}', ($names::VARCHAR[])[raw.file + 1], raw.line, reason,
+            if({own_line} AND lines.text IS NOT NULL, replace(lines.text, chr(65535), chr(65533)),
+               json_object({cells})::VARCHAR)[:{REJECTED_CHARACTERS}]
+        FROM bad JOIN raw ON raw.rowid = bad.id LEFT JOIN lines USING (file, line)
+        ORDER BY raw.file, raw.line, id""",
+        {"names": sifted.file_names},
     )

@@ -1,112 +1,106 @@
-"""The Great Expectations suite. DuckDB has done the counting; the suite judges the counts."""
+"""Great Expectations, which judges small tables of what DuckDB has counted."""
 
 import logging
-import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
+from typing import Any
 
 import pandas as pd
 
-from clicktower.settings import Validate
-from clicktower.tasks.validate.read import REPEATED_HEADER
-from clicktower.tasks.validate.sift import (
-    PARSERS,
-    REPEATED_FILE,
-    REPEATED_ROW,
-    UNKNOWN_ITEM,
-    Tally,
-)
-from clicktower.tasks.validate.tables import CATALOG, CLICKS, LABELS
+from clicktower.errors import InputError
+from clicktower.tasks.validate.files import printable
+
+Configuration = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Check:
-    """One count, and the bounds that it must keep."""
+class Finding:
+    """An expectation that was not met."""
 
-    table: str
-    column: str | None
-    counts: str
-    observed: int
-    rows: int
-    setting: str | None = None
-    threshold: float | None = None
-    at_least: int | None = None
-    at_most: int | None = None
-    reasons: tuple[str, ...] = ()
-    """Those of the rejected rows that show what is wrong."""
+    number: int
+    """Its place in the suite."""
+    name: str
+    critical: bool
+    rows: list[int]
+    """Those at fault. Empty for an expectation on a whole column or table, or if rows were not asked for."""
 
 
-def checks_for(tally: Tally, limits: Validate) -> list[Check]:
-    table, set_aside = tally.table, tally.set_aside
-    harmless = {REPEATED_FILE, REPEATED_ROW, REPEATED_HEADER}
-    rows = tally.read - sum(set_aside.get(reason, 0) for reason in harmless)
-    wrong = tuple(reason for reason in set_aside if reason not in harmless)
-
-    def at_most(setting: str, column: str | None, counts: str, *reasons: str) -> Check:
-        share = getattr(limits, setting)
-        tolerated = min(limits.tolerated_rows, rows // 2) if share else 0
-        allowed = max(math.floor(round(share * rows, 6)), tolerated)
-        reasons = reasons or (counts,)
-        observed = sum(set_aside.get(reason, 0) for reason in reasons)
-        return Check(table.name, column, counts, observed, rows, setting, share, None, allowed, reasons)
-
-    def at_least(setting: str, counts: str, observed: int) -> Check:
-        least = getattr(limits, setting)
-        return Check(table.name, None, counts, observed, rows, setting, least, least, None, wrong)
-
-    checks = []
-    if rows:
-        faults = [fault for fault in tally.faults if fault not in harmless]
-        checks.append(at_most("max_malformed", None, "malformed", *faults))
-        for column in table.columns:
-            if column in table.needed(tally.present):
-                checks.append(at_most("max_missing", column, f"missing {column}"))
-            if column in PARSERS and column in tally.present:
-                checks.append(at_most("max_invalid", column, f"invalid {column}"))
-        if table is CATALOG:
-            checks.append(at_most("max_duplicate_items", "item_id", "conflicting item_id"))
-        if table is CLICKS:
-            checks.append(at_most("max_unknown_items", "item_id", UNKNOWN_ITEM))
-        # Faults of several kinds can each stay within their share and still leave nothing.
-        usable = tally.kept + (set_aside.get(UNKNOWN_ITEM, 0) if table is LABELS else 0)
-        checks.append(Check(table.name, None, "usable rows", usable, rows, at_least=1, reasons=wrong))
-    if table is CATALOG:
-        checks.append(at_least("min_items", "items", tally.kept))
-    if table is CLICKS:
-        checks.append(at_least("min_clicks", "clicks", tally.clicks))
-    return checks
-
-
-def import_great_expectations() -> ModuleType:
-    """Takes seconds, so `run` starts it on a thread while DuckDB reads."""
+def _import_great_expectations() -> ModuleType:
     logging.getLogger("great_expectations").setLevel(logging.WARNING)
     import great_expectations
 
     return great_expectations
 
 
-def judge(gx: ModuleType, checks: list[Check]) -> list[bool]:
-    """Whether each check passed."""
-    types = gx.data_context.types.base
-    config = types.DataContextConfig(
-        store_backend_defaults=types.InMemoryStoreBackendDefaults(),
-        progress_bars=types.ProgressBarsConfig(globally=False),
-        analytics_enabled=False,
-    )
-    context = gx.get_context(mode="ephemeral", project_config=config)
-    named = {f"{check.table}: {check.counts}": check for check in checks}
-    suite = gx.ExpectationSuite(
-        name="validate",
-        expectations=[
-            gx.expectations.ExpectColumnMaxToBeBetween(
-                column=name, min_value=check.at_least, max_value=check.at_most
-            )
-            for name, check in named.items()
-        ],
-    )
-    summary = pd.DataFrame([{name: check.observed for name, check in named.items()}])
-    asset = context.data_sources.add_pandas("validate").add_dataframe_asset("summary")
-    batch = asset.add_batch_definition_whole_dataframe("summary").get_batch({"dataframe": summary})
-    results = batch.validate(suite).results
-    passed = {result.expectation_config.kwargs["column"]: bool(result.success) for result in results}
-    return [passed[name] for name in named]
+class Judge:
+    def __init__(self) -> None:
+        # The import takes seconds, so it runs on a thread while DuckDB reads.
+        pool = ThreadPoolExecutor(1)
+        self._import = pool.submit(_import_great_expectations)
+        pool.shutdown(wait=False)
+
+    @cached_property
+    def _batches(self) -> Any:
+        gx = self._import.result()
+        types = gx.data_context.types.base
+        config = types.DataContextConfig(
+            store_backend_defaults=types.InMemoryStoreBackendDefaults(),
+            progress_bars=types.ProgressBarsConfig(globally=False),
+            analytics_enabled=False,
+        )
+        context = gx.get_context(mode="ephemeral", project_config=config)
+        asset = context.data_sources.add_pandas("validate").add_dataframe_asset("table")
+        return asset.add_batch_definition_whole_dataframe("table")
+
+    def __call__(
+        self, subject: str, table: pd.DataFrame, suite: Sequence[Configuration], list_rows: bool = True
+    ) -> list[Finding]:
+        """The expectations that the table does not meet, in the suite's order."""
+        batch = self._batches.get_batch({"dataframe": table})
+        expectations = [self._build(subject, number, each) for number, each in enumerate(suite)]
+        results = batch.validate(
+            self._import.result().ExpectationSuite(name=subject, expectations=expectations),
+            result_format="COMPLETE" if list_rows else "BASIC",
+        ).results
+        findings = []
+        for result in sorted(results, key=lambda result: result.expectation_config.meta["number"]):
+            if result.success:
+                continue
+            number = result.expectation_config.meta["number"]
+            given = suite[number]
+            arguments = ", ".join(f"{key}={value!r}" for key, value in given.get("kwargs", {}).items())
+            name = printable(f"{subject}: {given.get('description') or given['type'] + f'({arguments})'}")
+            if problem := _problem(result.exception_info):
+                raise InputError(
+                    f"validate.expectations.{name} cannot be judged: {printable(problem)} "
+                    f"The columns are {printable(', '.join(table.columns))}."
+                )
+            rows = result.result.get("unexpected_index_list") or []
+            if not rows and "unexpected_count" in result.result:
+                name += f": not met by {result.result['unexpected_count']:,} rows"
+            elif "observed_value" in result.result:
+                name += printable(f": found {str(result.result['observed_value'])[:200]}")
+            findings.append(Finding(number, name, expectations[number].severity == "critical", rows))
+        return findings
+
+    def _build(self, subject: str, number: int, given: Configuration) -> Any:
+        gx = self._import.result()
+        kind = gx.expectations.expectation_configuration.ExpectationConfiguration
+        try:
+            return kind(**{"kwargs": {}, **given, "meta": {"number": number}}).to_domain_obj()
+        except (gx.exceptions.GreatExpectationsError, TypeError, ValueError) as error:
+            raise InputError(
+                f"validate.expectations.{subject} holds {given!r}, which Great Expectations refuses: "
+                + printable(" ".join(str(error).split()))
+            ) from None
+
+
+def _problem(info: dict[Any, Any]) -> str | None:
+    """What was raised while judging. It is given either for the expectation or for each of its metrics."""
+    for each in [info] if "raised_exception" in info else info.values():
+        if each["raised_exception"]:
+            return each["exception_message"]
+    return None

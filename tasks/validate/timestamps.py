@@ -22,10 +22,12 @@ PARTS = ["a", "b", "c", "cn_half", "hour", "minute", "second", "half", "utc", "s
 
 
 def define_instant(db: Database, data: Data, file_names: list[str]) -> None:
-    """Create the macro `instant(text)`, which is NULL for text that is no time from 1990 to 2099."""
+    """Create the macros `local_day(utc)` and `instant(text)`, which is NULL unless from 1990 to 2099."""
     order = data.date_order or _settle_order(db, file_names)
     local = "clock" if data.timezone == "UTC" else f"timezone({literal(data.timezone)}, clock)::TIMESTAMP"
+    there = "utc" if data.timezone == "UTC" else f"timezone({literal(data.timezone)}, utc::TIMESTAMPTZ)"
     db.execute(rf"""
+        CREATE OR REPLACE MACRO local_day(utc) AS {there}::DATE;
         CREATE OR REPLACE MACRO from_local(clock) AS {local};
         CREATE OR REPLACE MACRO date_number(part) AS
             coalesce(try_cast(part AS INTEGER), list_position({MONTHS}, lower(part[1:3])));
@@ -66,8 +68,11 @@ def define_instant(db: Database, data: Data, file_names: list[str]) -> None:
                 THEN spelled(replace(regexp_replace(text, '{COMPACT}', '\1-\2-\3 \4:\5:\6\7'), ' ::', '')
                     .regexp_replace(':($|\D)', '\1'), true)
             ELSE spelled(text, contains(text, '年')) END;
-        CREATE OR REPLACE MACRO instant(text) AS list_transform([any_instant(text)], lambda at_utc:
-            CASE WHEN at_utc >= TIMESTAMP '1990-01-01' AND at_utc < TIMESTAMP '2100-01-01' THEN at_utc END)[1]
+        CREATE OR REPLACE MACRO instant(text) AS CASE
+            -- The commonest spelling needs no regular expression.
+            WHEN text LIKE '20__-__-__ __:__:__' THEN from_local(try_cast(text AS TIMESTAMP))
+            ELSE list_transform([any_instant(text)], lambda at_utc:
+                CASE WHEN year(at_utc) BETWEEN 1990 AND 2099 THEN at_utc END)[1] END
     """)
 
 
