@@ -3,6 +3,7 @@
 import shlex
 import sys
 from argparse import Namespace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from clicktower.errors import InputError
@@ -13,14 +14,22 @@ from clicktower.workspace import Workspace
 
 def init(arguments: Namespace) -> None:
     from clicktower.flows.scaffold import create_workspace
+    from clicktower.params import write_params
     from clicktower.tasks.validate import check_inputs
+    from clicktower.tasks.validate.recognise import recognise_columns
 
     workspace = Workspace(arguments.folder.absolute())
     tables = {name: getattr(arguments, name) for name in ("catalog", "clicks", "labels", "users")}
     given = {name: path for name, path in tables.items() if path}
     settings = create_workspace(workspace, given, preset_sections(arguments.preset))
     try:
-        check_inputs(workspace.root, settings.data)
+        data = recognise_columns(workspace.root, settings.data)
+        write_params(workspace.params, replace(settings, data=data))
+        for table, mapping in asdict(data.columns).items():
+            if mapping:
+                pairs = ", ".join(f"{column}: {name!r}" for column, name in mapping.items())
+                print(f"Wrote to params.yaml: data.columns.{table}: {{{pairs}}}")
+        check_inputs(workspace.root, data)
     except InputError as error:
         # The workspace stays, since its params.yaml is where a shop's column names are given.
         raise InputError(

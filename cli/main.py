@@ -40,6 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
         )
     init.add_argument("--preset", metavar="NAME", help=f"start from other settings: {', '.join(PRESETS)}")
 
+    add("validate", "checking", "check the shop's files, and show what would be kept and set aside")
+
     run = add("run", "building", "run the nightly flow once, in this workspace")
     run.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="write to params.yaml first"

@@ -182,12 +182,12 @@ def test_commands_outside_a_workspace_say_so(tmp_path):
 
 def test_init_overwrites_nothing(tmp_path):
     write_table(tmp_path / "data/train/clicks.csv", [("mug", 1)], "query,item_id")
-    write_table(tmp_path / "items.csv", [(1, "mug")], "sku,title")
+    write_table(tmp_path / "items.csv", [(1, "mug")], "ref,title")
     tables = ["--catalog", "items.csv", "--clicks", "data/train/clicks.csv"]
     assert "data/train exists already" in cli(tmp_path, "init", ".", *tables, status=2).stderr
     assert "does not exist" in cli(tmp_path, "init", "shop", *tables, "--labels", "nope", status=2).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "items.csv"]
-    assert "Columns found: 'sku', 'title'" in cli(tmp_path, "init", "shop", *tables, status=2).stderr
+    assert "Columns found: 'ref', 'title'" in cli(tmp_path, "init", "shop", *tables, status=2).stderr
     assert "params.yaml exists already" in cli(tmp_path, "init", "shop", *tables, status=2).stderr
 
 
