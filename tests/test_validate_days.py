@@ -88,6 +88,7 @@ def test_ordinary_trade_loses_nothing_and_odd_volume_only_warns(shop):
             path(shop, day), lambda rows: rows.assign(item_id=rows.item_id.str.replace("p1", "last season "))
         )
     path(shop, 13).unlink()
+    change(path(shop, 18), lambda rows: rows.assign(query="viral", item_id="p7", position="1", clicked="1"))
     change(path(shop, 16), lambda rows: rows.drop(columns="position"))
     change(path(shop, DAYS), lambda rows: rows.head(30))
     assert list(shop.run().set_aside()) == ["unknown item"]

@@ -44,7 +44,7 @@ def measure_days(db: Database) -> list[Day]:
                 count(*) FILTER (reason = '{MISSING_QUERY}') AS empty,
                 count(*) FILTER (reason = '{UNKNOWN_ITEM}') AS unknown,
                 count(reason) - empty - unknown AS unreadable,
-                count(position) AS placed
+                count(position) AS placed, approx_count_distinct(hash(query, item_id)) AS results
             FROM traffic GROUP BY day
         ), by_item AS (
             SELECT day, item_id, item_id NOT IN (FROM items) AS gone
@@ -91,8 +91,9 @@ def _day(day: date, n: dict[str, int], fit: Share | None) -> Day:
         "top_clicks": (n["top_clicks"], n["placed_clicks"]),
     }
     shares = {
-        # Clicks vary by the row. Most else goes wrong for a whole search at once.
-        name: Share(part / whole, whole if name == "click_rate" else min(whole, n["searches"]))
+        # Clicks vary by the row, while most else goes wrong for a whole search at once. And a rush on
+        # one result, however large, says little about the logging.
+        name: Share(part / whole, min(whole, n["results"], whole if name == "click_rate" else n["searches"]))
         for name, (part, whole) in fractions.items()
         if whole > 0
     }
