@@ -21,6 +21,28 @@ stages:
     params: [data, validate]
     outs: [data/validate]
 
+  snapshot:
+    desc: Pass on the frozen text for masked-language training, and freeze it first if it is missing.
+    cmd: clicktower stage snapshot
+    deps:
+      - data/fingerprint/snapshot.txt
+      - data/fingerprint/frozen.txt
+      - data/validate/catalog.parquet
+      - data/validate/clicks.parquet
+      - data/validate/labels.parquet
+    params: [seed, prepare, model.kind, pretrain.model, pretrain.epochs, pretrain.snapshot]
+    outs: [data/snapshot]
+
+  pretrain:
+    desc: Fetch the pretrained model, if one is named, and train it further on the frozen text.
+    cmd: clicktower stage pretrain
+    deps:
+      - data/fingerprint/pretrain.txt
+      - data/fingerprint/pretrained.txt
+      - data/snapshot
+    params: [seed, model.kind, pretrain, train.device]
+    outs: [data/pretrain]
+
   prepare:
     desc: Split the searches, and turn all text into arrays.
     cmd: clicktower stage prepare
@@ -30,7 +52,17 @@ stages:
       - data/validate/clicks.parquet
       - data/validate/labels.parquet
       - data/validate/users.parquet
-    params: [seed, prepare, model.personal, model.history_limit]
+      - data/snapshot
+      - data/pretrain
+    params:
+      - seed
+      - prepare
+      - pretrain.model
+      - model.kind
+      - model.max_length
+      - model.personal
+      - model.history_limit
+      - train.unclicked_negatives
     outs: [data/prepare]
 
   mine:
@@ -55,8 +87,9 @@ stages:
       - data/prepare/clicks
       - data/prepare/searches
       - data/prepare/users
+      - data/pretrain
       - data/mine
-    params: [seed, model, train]
+    params: [seed, pretrain.model, model, train]
     outs: [data/train/towers]
     plots:
       - data/train/curve.json:

@@ -58,6 +58,16 @@ validate:
     labels: []
     users: []
 
+# The pretrained model that lstm_dssm's words, or the transformer towers, start from.
+pretrain:
+  model: null                   # a Hugging Face name or a folder; null is none
+  epochs: 0                     # of further masked-language training, on the snapshot
+  snapshot: data/raw/snapshot.parquet # the shop's text, frozen; taken when missing
+  max_texts: 100000             # a larger snapshot is sampled down
+  max_length: 48                # pieces read of a text
+  batch_size: 32
+  learning_rate: 5e-05
+
 # Held-out searches are the newest ones, or whole queries in a log without times.
 prepare:
   validation_share: 0.1         # stops training and fits the blend
@@ -73,32 +83,40 @@ mine:
 
 # The towers.
 model:
-  kind: dpsr
-  width: 512
+  kind: dpsr                    # dpsr, dssm, lstm_dssm or transformer
+  width: null                   # of the vectors; null is the kind's own
   heads: 1                      # vectors per query
   beta: 0.1                     # temperature of the soft choice among heads
-  layers: []                    # hidden widths of a residual MLP in each tower
+  layers: null                  # hidden widths, for dpsr and dssm; null is the kind's own
+  plain: false                  # dpsr as in its paper: plain means and ReLU layers
+  max_length: null              # lstm_dssm's words or transformer's pieces; null is the kind's own
   personal: none                # profile, or history as well, puts data on users in the release
   history_limit: 50             # a user's newest clicks that count
 
 # Warm-up on queries cut from titles, then clicks until validation stops improving.
 train:
   loss: softmax                 # softmax or hinge
-  temperature: 0.05             # softmax only
-  margin: 0.3                   # hinge only
+  temperature: null             # softmax only; null is the kind's own
+  margin: 0.6                   # hinge only
   alpha: 0.5                    # share of negatives drawn uniformly; the rest are in-batch
-  negatives: 1024               # shared by a batch
+  popularity_correction: true   # spares items that are often in-batch negatives
+  negatives: null               # shared by a batch; null is the kind's own
   mined_negatives: 2            # added to each click whose query has any
+  unclicked_negatives: 0        # shown but never clicked, added to each click
+  hard_negatives: 0             # mined by the towers, added to each click
+  hard_ranks:                   # the first and last rank mined
+  - 101
+  - 500
   label_weight: 3.0             # clicks that a person's label is worth
   anonymous_share: 0.5          # of clicks that train with their user hidden
-  batch_size: 512
-  learning_rate: 0.08
-  warmup_epochs: 2
+  batch_size: null              # null is the kind's own
+  learning_rate: null           # null is the kind's own
+  warmup_epochs: null           # null is the kind's own
   max_warmup_items: 60000       # per epoch, drawn from a larger catalog
-  epochs: 8                     # on clicks, at most
+  epochs: null                  # on clicks, at most; null is the kind's own
   patience: 2                   # epochs without a gain before stopping
-  catch_up_epochs: 3            # on all searches, held-out ones too, before publishing
-  max_epoch_examples: 200000    # a larger epoch is sampled down
+  catch_up_epochs: null         # on all searches, held-out ones too; null is the kind's own
+  max_epoch_examples: null      # a larger epoch is sampled down; null is the kind's own
   device: auto                  # auto takes CUDA when there is one
 
 # The FAISS index is chosen for the catalog's size and tuned against exact search.

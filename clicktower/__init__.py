@@ -10,9 +10,11 @@ __all__ = ["Result", "Searcher"]
 
 # Libraries read these as they load. Without them, they report usage to their makers.
 os.environ.update(
+    DISABLE_SAFETENSORS_CONVERSION="1",
     DO_NOT_TRACK="1",
     DVC_NO_ANALYTICS="1",
     GX_ANALYTICS_ENABLED="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
     ORT_DISABLE_TELEMETRY="1",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",

@@ -1,10 +1,12 @@
 """NumPy arrays on disk, and the few operations on ragged and sorted arrays that everything shares."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import xxhash
 
 Array = np.ndarray
 
@@ -45,6 +47,13 @@ def gather(offsets: Array, rows: Array) -> tuple[Array, Array]:
     lengths = offsets[rows + 1] - starts
     packed = offsets_of(lengths)
     return np.repeat(starts - packed[:-1], lengths) + np.arange(packed[-1]), lengths
+
+
+def id_keys(texts: Iterable[str]) -> Array:
+    """A 64-bit hash of each text, exactly as it is written."""
+    return np.array(
+        [xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in texts], np.uint64
+    )
 
 
 def find(haystack: Array, needles: Array) -> tuple[Array, Array]:

@@ -1,20 +1,19 @@
-"""The query tower without torch: token vectors from the shared table, then the exported heads."""
+"""The query tower without torch: its kind's reader, then the exported graph."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from clicktower.arrays import Array
 from clicktower.graph import Graph
-from clicktower.token_table import QueryTable
+from clicktower.readers import QUERY_GRAPH, open_reader
 from clicktower.tokens import Tokens
 
 
 class QueryEncoder:
     def __init__(self, towers: Path) -> None:
-        self.table = QueryTable.load(towers / "table")
-        self.heads = Graph(towers / "query.onnx")
+        self.read, self.heads = open_reader(towers), Graph(towers / QUERY_GRAPH)
 
     def encode(self, texts: Sequence[str], tokens: Tokens) -> Array:
         """Unit vectors of shape (queries, heads, width); zeros for a query with no known token."""
-        pooled = self.table.pool(tokens)
-        return self.heads(pooled=pooled) * pooled.any(1).reshape(-1, 1, 1)
+        inputs, known = self.read(texts, tokens)
+        return self.heads(**inputs) * known.reshape(-1, 1, 1)

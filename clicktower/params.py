@@ -63,6 +63,8 @@ def _explain(error: Any) -> str:
         close = difflib.get_close_matches(key, _known_keys(_defaults(Settings())), n=1)
         return f"{key} is not a setting" + (f"; did you mean {close[0]}?" if close else "")
     reason = error["msg"].removeprefix("Value error, ")
+    if not key:
+        return reason
     return (
         f"{key}: {reason}" if isinstance(error["input"], dict) else f"{key} is {error['input']!r}: {reason}"
     )

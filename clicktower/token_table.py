@@ -15,11 +15,30 @@ class QueryTable(Stored):
     vectors: Array  # float16; the item tower shares them
     weights: Array  # of each row when it is in a query
 
-    def pool(self, tokens: Tokens) -> Array:
-        """Shape (queries, width): the weighted sum of each query's distinct rows."""
+    def pool(self, tokens: Tokens, mean: bool = False) -> Array:
+        """Shape (queries, width): the weighted sum, or mean, of each query's distinct rows."""
         places, known = find(self.keys, tokens.keys)
         pooled = np.zeros((len(tokens.offsets) - 1, self.vectors.shape[1]), np.float32)
         for query, span in enumerate(tokens.spans()):
             rows = np.unique(self.rows[places[span][known[span]]])
             pooled[query] = self.weights[rows] @ self.vectors[rows].astype(np.float32)
+            if mean:
+                pooled[query] /= max(len(rows), 1)
         return pooled
+
+    def pool_words(self, tokens: Tokens) -> tuple[Array, Array]:
+        """The same for each word, of shape (queries, words, width), and how many words each query has.
+
+        A row counts in the first word that has it, and a word that is left with none is skipped.
+        """
+        places, known = find(self.keys, tokens.keys)
+        lengths = np.zeros(len(tokens.offsets) - 1, np.int64)
+        pooled = np.zeros(
+            (len(lengths), tokens.positions.max(initial=0) + 1, self.vectors.shape[1]), np.float32
+        )
+        for query, span in enumerate(tokens.spans()):
+            rows, firsts = np.unique(self.rows[places[span][known[span]]], return_index=True)
+            words, word_of_row = np.unique(tokens.positions[span][known[span]][firsts], return_inverse=True)
+            np.add.at(pooled[query], word_of_row, self.weights[rows, None] * self.vectors[rows])
+            lengths[query] = len(words)
+        return pooled, lengths

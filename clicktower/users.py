@@ -5,17 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import xxhash
 
-from clicktower.arrays import Array, Stored, find
+from clicktower.arrays import Array, Stored, find, id_keys
+
+__all__ = ["NO_VALUE", "ItemIds", "Shopper", "Users", "id_keys"]
 
 NO_VALUE = 0
-
-
-def id_keys(ids: Iterable[str]) -> Array:
-    return np.array(
-        [xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in ids], np.uint64
-    )
 
 
 class Shopper(NamedTuple):

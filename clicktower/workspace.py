@@ -44,8 +44,10 @@ class Workspace:
         """The folder that holds a stage's outputs."""
         return self.root / "data" / name
 
-    def output(self, name: str) -> Path:
+    def output(self, name: str, may_be_empty: bool = False) -> Path:
         """The same folder, created for writing."""
         folder = self.stage(name)
         folder.mkdir(parents=True, exist_ok=True)
+        if may_be_empty:  # DVC keeps no empty folder
+            (folder / ".keep").touch()
         return folder

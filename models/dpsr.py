@@ -9,15 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clicktower.models.personal import PersonalTower
 from clicktower.models.table import TokenTable
+from clicktower.models.towers import TableTowers
 from clicktower.settings import Model
 
 
 class Tower(nn.Module):
     """Pooled text to a unit vector, through ReLU layers if there are any."""
 
-    def __init__(self, width: int, layers: tuple[int, ...]) -> None:
+    def __init__(self, width: int, layers: tuple[int, ...] = ()) -> None:
         super().__init__()
         self.layers = nn.Sequential()
         for inputs, outputs in pairwise((width, *layers)):
@@ -35,10 +35,9 @@ class Tower(nn.Module):
 class QueryTower(nn.Module):
     """(queries, width) to unit vectors of shape (queries, heads, width)."""
 
-    def __init__(self, settings: Model) -> None:
+    def __init__(self, width: int, heads: int, layers: tuple[int, ...] = ()) -> None:
         super().__init__()
-        width, heads = settings.width, settings.heads
-        self.heads = nn.ModuleList(Tower(width, settings.layers) for _ in range(heads))
+        self.heads = nn.ModuleList(Tower(width, layers) for _ in range(heads))
         # Identical heads would get identical gradients, so their projections start slightly apart.
         self.projections = (
             nn.Parameter(torch.randn(heads, width, width) * 0.1 / width**0.5) if heads > 1 else None
@@ -49,14 +48,12 @@ class QueryTower(nn.Module):
         return torch.stack([head(inputs[number]) for number, head in enumerate(self.heads)], dim=1)
 
 
-class Dpsr(nn.Module):
+class Dpsr(TableTowers):
     def __init__(self, table: TokenTable, settings: Model) -> None:
-        super().__init__()
-        self.table = table
-        self.query = QueryTower(settings)
-        self.item = Tower(settings.width, settings.layers)
-        self.beta = settings.beta
-        self.personal: PersonalTower | None = None
+        width, layers = settings.width, settings.layers
+        super().__init__(
+            table, QueryTower(width, settings.heads, layers), Tower(width, layers), width, settings.beta
+        )
 
 
 def soft_score(cosines: Tensor, beta: float) -> Tensor:

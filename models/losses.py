@@ -21,6 +21,15 @@ def softmax_loss(
     return -logits.log_softmax(1)[:, 0].mean()
 
 
-def hinge_loss(positive: Tensor, negatives: Tensor, margin: float) -> Tensor:
-    """Mean over examples of the summed shortfalls from the margin."""
-    return (margin - positive[:, None] + negatives).relu().sum(1).mean()
+def hinge_loss(positive: Tensor, negatives: Tensor, margin: float, log_rates: Tensor | None = None) -> Tensor:
+    """Mean over examples of the summed shortfalls from the margin.
+
+    With `log_rates`, as above, negatives count in inverse proportion to how often they are sampled, and 1 on
+    average. Otherwise an item is pushed down as often as it is clicked, and popularity cancels out.
+    """
+    shortfalls = (margin - positive[:, None] + negatives).relu()
+    if log_rates is not None:
+        counted = negatives.isfinite()
+        weights = (-log_rates[:, 1:]).exp() * counted
+        shortfalls = shortfalls * weights * counted.sum(1, True) / weights.sum(1, True).clamp(min=1e-12)
+    return shortfalls.sum(1).mean()

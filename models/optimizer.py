@@ -1,19 +1,40 @@
-"""The optimiser of the towers.
-
-It stands apart from torch.optim, which has no row-wise AdaGrad and takes seconds to start.
-"""
+"""The optimisers of the towers."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
+
+
+class Optimizer(Protocol):
+    def step(self) -> None:
+        """Apply the gradients and clear them."""
+
+
+class AdamW:
+    """For pretrained models, whose weights the first steps would upset at the full rate."""
+
+    RAMP_STEPS = 20
+
+    def __init__(self, parameters: Sequence[Tensor], rate: float) -> None:
+        self.parameters, self.adam = parameters, torch.optim.AdamW(parameters, rate)
+        self.ramp = torch.optim.lr_scheduler.LinearLR(
+            self.adam, 1 / self.RAMP_STEPS, total_iters=self.RAMP_STEPS
+        )
+
+    def step(self) -> None:
+        torch.nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        self.adam.step()
+        self.ramp.step()
+        self.adam.zero_grad()
 
 
 class Adagrad:
     """AdaGrad over (parameter, learning rate) pairs.
 
     A parameter with sparse gradients keeps one accumulator per row, and only the rows used are touched.
-    Such a gradient must hold each row once.
+    Such a gradient must hold each row once. torch.optim has no such AdaGrad, and takes seconds to start.
     """
 
     def __init__(self, parameters: Sequence[tuple[Tensor, float]]) -> None:
@@ -22,7 +43,6 @@ class Adagrad:
 
     @torch.no_grad()
     def step(self) -> None:
-        """Apply the gradients and clear them."""
         for number, (parameter, rate) in enumerate(self.parameters):
             gradient, parameter.grad = parameter.grad, None
             if gradient is None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from clicktower.tokens import Kind
 
 QUERY, ITEM = 0, 1
-KIND_WEIGHTS = {Kind.TRIGRAM: 0.45, Kind.SOUND: 0.5}
+KIND_WEIGHTS = {Kind.TRIGRAM: 0.45, Kind.SOUND: 0.5, Kind.WORD: 0.4}
 
 
 class Bags(NamedTuple):
@@ -18,6 +18,10 @@ class Bags(NamedTuple):
     offsets: Tensor
     rows: Tensor
     positions: Tensor
+
+    def owners(self) -> Tensor:
+        """The text that each token is in."""
+        return torch.repeat_interleave(self.offsets.diff())
 
 
 class TokenTable(nn.Module):

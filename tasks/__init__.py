@@ -4,6 +4,8 @@
 STAGES = (
     "fingerprint",
     "validate",
+    "snapshot",
+    "pretrain",
     "prepare",
     "mine",
     "train",

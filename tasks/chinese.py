@@ -1,15 +1,15 @@
 """The dictionaries for Chinese. They are slow to load, so a release carries their results instead."""
 
-import re
+import math
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from clicktower.arrays import id_keys
 from clicktower.tokens import FIRST_SOUND, LAST_SOUND, Tokenizer, text_hash
-
-_HAN_RUN = re.compile("[\u4e00-\u9fd5]{2,}")
+from clicktower.words import HAN_RUN, Dictionary
 
 
 def make_tokenizer() -> Tokenizer:
@@ -33,7 +33,14 @@ def _jieba() -> Any:
     return cutter
 
 
+def make_dictionary() -> Dictionary:
+    counts, total = {word: count for word, count in _jieba().FREQ.items() if count}, math.log(_jieba().total)
+    keys, chances = id_keys(counts), np.array([math.log(count) - total for count in counts.values()])
+    order = np.argsort(keys)
+    return Dictionary(keys[order], np.append(chances[order], -total))
+
+
 def cut_words(folded: str) -> Iterator[str]:
     """The Chinese words in a text."""
-    for run in _HAN_RUN.findall(folded):
+    for run in HAN_RUN.findall(folded):
         yield from _jieba().cut(run, HMM=False)

@@ -7,7 +7,7 @@ from clicktower.workspace import Workspace
 
 
 class Edition(StrEnum):
-    SCORED = "scored"  # has seen no held-out search; absent when none is held out
+    SCORED = "scored"  # has seen no held-out search; absent when there is no catching up
     FINAL = "final"  # the same towers after a little more training on every search, the newest included
 
     def towers(self, workspace: Workspace) -> Path:

@@ -5,10 +5,11 @@ import logging
 import numpy as np
 
 from clicktower.settings import Settings
+from clicktower.tasks.devices import pick_device
 from clicktower.tasks.editions import trained_editions
 from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import Texts
-from clicktower.tasks.towers import embed_items, load_towers, pick_device
+from clicktower.tasks.towers import embed_items, load_towers
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
     workspace.output("embed")
     for edition in trained_editions(workspace):
         towers = load_towers(edition.towers(workspace)).to(pick_device(settings.train.device))
-        shape = (len(items), towers.table.vectors.shape[1])
+        shape = (len(items), towers.width)
         vectors = np.lib.format.open_memmap(edition.vectors(workspace), "w+", np.float16, shape)
         for start in progress(range(0, len(items), BLOCK), "embedding"):
             rows = np.arange(start, min(start + BLOCK, len(items)))

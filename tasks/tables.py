@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from clicktower.arrays import Array, Stored, gather, offsets_of
+from clicktower.tokens import Kind
 
 # Positions in an item's text: the title's own, which stop counting at the last, and then these.
 LAST_IN_TITLE, IN_BRAND, IN_CATEGORY, IN_FIELDS = 60, 61, 62, 63
 POSITIONS = 64
+# Beside the vocabulary, where a word table starts from a pretrained model: each word's row.
+SPELLINGS_FILE = "spellings.json"
 
 
 class Split(IntEnum):
@@ -31,6 +34,14 @@ class Clicks(Stored):
     items: Array
     shoppers: Array  # how many clicked it
     recent: Array  # the same, with older clicks counting less
+
+
+@dataclass(frozen=True)
+class Pairs(Stored):
+    """Some (query, item) pairs, sorted by both."""
+
+    queries: Array
+    items: Array
 
 
 @dataclass(frozen=True)
@@ -141,6 +152,11 @@ class Vocabulary(Stored):
     kinds: Array  # one per row
     idf: Array  # one per row
     in_catalog: Array  # one per row: false where only queries have it
+
+    def is_word(self) -> Array:
+        """The rows that stand for a word, character or number; without stems, for a trigram too."""
+        latin = Kind.STEM if (self.kinds == Kind.STEM).any() else Kind.TRIGRAM
+        return np.isin(self.kinds, (Kind.CHARACTER, Kind.NUMBER, latin))
 
 
 def is_personal(prepared: Path) -> bool:

@@ -1,8 +1,9 @@
-"""The towers between stages: built from the vocabulary, saved for a release, and run over many texts."""
+"""The towers between stages: built for a kind, saved for a release, and run over many texts."""
 
 import copy
 import io
 import json
+import shutil
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -12,69 +13,90 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from clicktower.arrays import Array
-from clicktower.errors import InputError
 from clicktower.models.dpsr import Dpsr
+from clicktower.models.dssm import Dssm
+from clicktower.models.lstm import LstmDssm
+from clicktower.models.plain_dpsr import PlainDpsr
 from clicktower.models.table import ITEM, QUERY, Bags, TokenTable
+from clicktower.models.towers import Export, TableTowers, Towers
+from clicktower.models.transformer import Transformer
 from clicktower.personal import GRAPH_FILE
+from clicktower.readers import QUERY_GRAPH, READER, SETTINGS_FILE, TABLE, PieceReader
 from clicktower.settings import Model
-from clicktower.tasks.tables import POSITIONS, Texts, Vocabulary
+from clicktower.tasks.pretrained import require_transformers
+from clicktower.tasks.tables import IN_BRAND, POSITIONS, Texts, Vocabulary
 from clicktower.token_table import QueryTable
 
-WEIGHTS_FILE, SETTINGS_FILE = "towers.safetensors", "towers.json"
+WEIGHTS_FILE, CONFIG_FILE = "towers.safetensors", "config.json"
 
 
-def pick_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("train.device is cuda, but torch finds no CUDA device. Set it to auto or cpu.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
-def new_towers(vocabulary: Vocabulary, settings: Model) -> Dpsr:
+def new_towers(vocabulary: Vocabulary, settings: Model) -> TableTowers:
+    """Untrained towers of any kind that has a token table."""
     kinds, idf, in_catalog = map(torch.tensor, (vocabulary.kinds, vocabulary.idf, vocabulary.in_catalog))
-    return Dpsr(TokenTable(kinds, idf, in_catalog, settings.width, POSITIONS), settings)
+    width = settings.layers[0] if settings.kind == "dssm" and settings.layers else settings.width
+    table = TokenTable(kinds, idf, in_catalog, width, POSITIONS)
+    if settings.kind == "dssm":
+        return Dssm(table, settings)
+    if settings.kind == "lstm_dssm":
+        return LstmDssm(table, settings, IN_BRAND)
+    return PlainDpsr(table, settings, IN_BRAND) if settings.plain else Dpsr(table, settings)
 
 
-def to_bags(texts: Texts, towers: Dpsr) -> Bags:
-    device = towers.table.vectors.device
-    return Bags(
-        *(
-            torch.from_numpy(a.astype(np.int64)).to(device)
-            for a in (texts.offsets, texts.tokens, texts.positions)
-        )
-    )
+def new_transformer(encoder: Path, reader: Path, settings: Model, *, weights: bool) -> Transformer:
+    """Towers around the model in the `encoder` folder; without `weights`, only its shape is read."""
+    require_transformers()
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    # The fused kinds of attention do not export.
+    options = {"attn_implementation": "eager"}
+    if weights:
+        model = transformers.AutoModel.from_pretrained(encoder, local_files_only=True, **options)
+    else:
+        config = transformers.AutoConfig.from_pretrained(encoder, local_files_only=True)
+        model = transformers.AutoModel.from_config(config, **options)
+    return Transformer(model, PieceReader(reader, settings.max_length).markers, settings)
+
+
+def to_bags(texts: Texts, towers: Towers) -> Bags:
+    arrays = (texts.offsets, texts.tokens, texts.positions)
+    return Bags(*(torch.from_numpy(array.astype(np.int64)).to(towers.device) for array in arrays))
 
 
 @torch.no_grad()
-def embed_items(towers: Dpsr, items: Texts) -> torch.Tensor:
-    return towers.item(towers.table.pool(to_bags(items, towers), ITEM))
+def _embed(towers: Towers, texts: Texts, side: int) -> torch.Tensor:
+    towers.eval()
+    blocks = np.split(np.arange(len(texts)), range(towers.block, len(texts), towers.block))
+    return torch.cat([towers.embed(to_bags(texts.take(rows), towers), side) for rows in blocks])
 
 
-def item_vectors(towers: Dpsr, items: Texts) -> Array:
+def embed_items(towers: Towers, items: Texts) -> torch.Tensor:
+    return _embed(towers, items, ITEM)
+
+
+def embed_queries(towers: Towers, queries: Texts) -> torch.Tensor:
+    return _embed(towers, queries, QUERY)
+
+
+def item_vectors(towers: Towers, items: Texts) -> Array:
     return embed_items(towers, items).cpu().numpy()
 
 
-@torch.no_grad()
-def embed_queries(towers: Dpsr, queries: Texts) -> torch.Tensor:
-    return towers.query(towers.table.pool(to_bags(queries, towers), QUERY))
-
-
-def export_graph(
-    module: torch.nn.Module, inputs: dict[str, torch.Tensor], path: Path, ragged: tuple[str, ...] = ()
-) -> None:
-    """Trace it on those inputs. Their first dimension may vary, and so may the second of the `ragged`."""
+def _write_graph(export: Export, path: Path) -> None:
     axes = {
-        name: {0: "queries"} | ({1: f"{name}_length"} if name in ragged else {})
-        for name in (*inputs, "output")
+        name: {0: "queries"} | ({1: f"{name}_length"} if name in export.ragged else {})
+        for name in (*export.inputs, "output")
     }
     graph = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but its successor is many seconds slower and records file paths.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            module,
-            tuple(inputs.values()),
+            export.module,
+            tuple(export.inputs.values()),
             graph,  # type: ignore[arg-type]
-            input_names=list(inputs),
+            input_names=list(export.inputs),
             output_names=["output"],
             dynamic_axes=axes,
             dynamo=False,
@@ -83,33 +105,47 @@ def export_graph(
 
 
 @torch.no_grad()
-def save_towers(towers: Dpsr, vocabulary: Vocabulary, settings: Model, folder: Path) -> None:
-    """The table goes apart from the other weights, in half precision, for searching to map into memory."""
-    towers = copy.deepcopy(towers).cpu()
+def save_towers(
+    towers: Towers, vocabulary: Vocabulary, settings: Model, folder: Path, reader: Path | None = None
+) -> None:
+    """`reader` is the folder of what the kind needs to tokenise a query, if there is one."""
+    towers = copy.deepcopy(towers).cpu().eval()
+    folder.mkdir(parents=True, exist_ok=True)
     state = {key: value for key, value in towers.state_dict().items() if not key.startswith("personal.")}
-    vectors = state.pop("table.vectors").half().numpy()
-    QueryTable(vocabulary.keys, vocabulary.rows, vectors, towers.table.weights(QUERY).numpy()).save(
-        folder / "table"
-    )
-    save_file(state, folder / WEIGHTS_FILE)
-    (folder / SETTINGS_FILE).write_text(json.dumps(asdict(settings), indent=2) + "\n")
-    export_graph(towers.query, {"pooled": torch.ones(2, settings.width)}, folder / "query.onnx")
+    if isinstance(towers, TableTowers):
+        # The table goes apart from the other weights, in half precision, for searching to map into memory.
+        vectors, weights = state.pop("table.vectors").half().numpy(), towers.table.weights(QUERY).numpy()
+        QueryTable(vocabulary.keys, vocabulary.rows, vectors, weights).save(folder / TABLE)
+    if isinstance(towers, Transformer):
+        towers.query.text.encoder.config.to_json_file(folder / CONFIG_FILE)
+    if reader and reader.is_dir():
+        shutil.copytree(reader, folder / READER, copy_function=shutil.copyfile)
+    # Cloned, since safetensors refuses layers that the two towers share.
+    save_file({key: value.clone().contiguous() for key, value in state.items()}, folder / WEIGHTS_FILE)
+    described = asdict(settings) | {"reading": towers.reading}
+    (folder / SETTINGS_FILE).write_text(json.dumps(described, indent=2) + "\n")
+    _write_graph(towers.export(), folder / QUERY_GRAPH)
     if towers.personal:
         inputs = {
-            "heads": torch.ones(2, settings.heads, settings.width),
+            "heads": torch.ones(2, settings.heads, towers.width),
             "profiles": torch.zeros(2, 1, dtype=torch.long),
-            "history": torch.ones(2, 3, settings.width),
+            "history": torch.ones(2, 3, towers.width),
         }
-        export_graph(towers.personal, inputs, folder / GRAPH_FILE, ragged=("profiles", "history"))
+        _write_graph(Export(towers.personal, inputs, ("profiles", "history")), folder / GRAPH_FILE)
 
 
-def load_towers(folder: Path) -> Dpsr:
-    settings = Model(**json.loads((folder / SETTINGS_FILE).read_text()))
-    state = load_file(folder / WEIGHTS_FILE)
-    kinds = state["table.kinds"]
-    blank = torch.zeros(len(kinds))
-    towers = Dpsr(TokenTable(kinds, blank, blank.bool(), settings.width, POSITIONS), settings)
-    towers.load_state_dict(
-        {**state, "table.vectors": torch.tensor(QueryTable.load(folder / "table").vectors)}
-    )
+def load_towers(folder: Path) -> Towers:
+    """Without the personal tower, which only searching needs."""
+    described = json.loads((folder / SETTINGS_FILE).read_text())
+    del described["reading"]
+    settings, state = Model(**described), load_file(folder / WEIGHTS_FILE)
+    towers: Towers
+    if settings.kind == "transformer":
+        towers = new_transformer(folder, folder / READER, settings, weights=False)
+    else:
+        table, kinds = QueryTable.load(folder / TABLE), state["table.kinds"].numpy()
+        blank = np.zeros(len(kinds), np.float32)
+        towers = new_towers(Vocabulary(table.keys, table.rows, kinds, blank, blank > 0), settings)
+        state["table.vectors"] = torch.tensor(table.vectors)
+    towers.load_state_dict(state)
     return towers

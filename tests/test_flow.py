@@ -113,7 +113,7 @@ def test_a_parameter_reruns_only_what_depends_on_it(shop):
 def test_new_data_is_picked_up_even_behind_a_link_and_reruns_only_what_reads_it(shop, tmp_path):
     write_table(tmp_path / "elsewhere/users.csv", [("u1", "f")], "user_id,gender")
     (shop / "data/raw/users/linked").symlink_to(tmp_path / "elsewhere")
-    assert repro(shop) == ("validate",)
+    assert repro(shop) == ("validate", "prepare")
 
 
 def test_bad_data_stops_the_run_with_its_column_count_and_examples(shop):

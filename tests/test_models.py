@@ -10,6 +10,7 @@ from clicktower.models.losses import hinge_loss, softmax_loss
 from clicktower.models.optimizer import Adagrad
 from clicktower.models.table import ITEM, QUERY
 from clicktower.settings import Model
+from clicktower.settings.kinds import filled
 from clicktower.tasks.tables import Texts, Vocabulary
 from clicktower.tasks.towers import embed_items, embed_queries, load_towers, new_towers, save_towers, to_bags
 from clicktower.tokens import Kind, Tokens
@@ -40,6 +41,14 @@ def test_hinge_loss_on_paper():
     # Shortfalls from a margin of 0.1: (0.05, 0.3, 0) and (0.1, none, 0).
     negatives = torch.tensor([[0.45, 0.7, 0.1], [0.2, -math.inf, 0.0]])
     assert hinge_loss(torch.tensor([0.5, 0.2]), negatives, 0.1).item() == pytest.approx((0.35 + 0.1) / 2)
+
+
+def test_corrected_hinge_loss_on_paper():
+    # Sampled 1 and 3 times, the two negatives that count weigh 1.5 and 0.5.
+    negatives, rates = torch.tensor([[0.6, 0.8, -math.inf]]), torch.tensor([[9.0, 1.0, 3.0, 1.0]]).log()
+    assert hinge_loss(torch.tensor([0.5]), negatives, 0.1, rates).item() == pytest.approx(
+        1.5 * 0.2 + 0.5 * 0.4
+    )
 
 
 def test_soft_score_on_paper():
@@ -74,7 +83,7 @@ def test_dense_adagrad_matches_torch():
 
 
 def test_pooling_weighs_tokens_by_root_idf_and_kind():
-    towers = new_towers(VOCABULARY, Model(width=8))
+    towers = new_towers(VOCABULARY, Model(width=8, layers=()))
     rows = towers.table.vectors.detach()
     expected = torch.stack([rows[0] + 2 * rows[1], 2 * rows[1] + 3 * rows[2] + 2 * 0.45 * rows[4]])
     for side in (QUERY, ITEM):
@@ -83,7 +92,7 @@ def test_pooling_weighs_tokens_by_root_idf_and_kind():
 
 
 def test_the_tables_gradient_is_sparse_with_each_row_once():
-    towers = new_towers(VOCABULARY, Model(width=8))
+    towers = new_towers(VOCABULARY, Model(width=8, layers=()))
     bags = to_bags(TEXTS, towers)
     queries, items = towers.table(bags, bags)
     (queries.sum() + items.sum()).backward()
@@ -95,6 +104,7 @@ def test_the_tables_gradient_is_sparse_with_each_row_once():
 @pytest.mark.parametrize("settings", [Model(width=8), Model(width=8, heads=3, layers=(6, 5))])
 def test_saved_towers_give_the_same_vectors_with_and_without_torch(settings, tmp_path):
     torch.manual_seed(0)
+    settings = filled(settings, "dpsr")
     towers = new_towers(VOCABULARY, settings)
     with torch.no_grad():
         for parameter in towers.parameters():

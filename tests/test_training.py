@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clicktower.settings import Model, Train
+from clicktower.settings.kinds import filled
 from clicktower.tasks.tables import Clicks, Supervision, Texts, Vocabulary
 from clicktower.tasks.towers import embed_items, embed_queries, new_towers
 from clicktower.tasks.train import sampler as sampler_module
@@ -31,7 +32,7 @@ def sampler_for(clicks, mined=(), groups=None, **settings):
         SIZE,
         label_weight=3.0,
     )
-    return Sampler(examples, QUERIES, ITEMS, Train(**settings), seed=0)
+    return Sampler(examples, QUERIES, ITEMS, filled(Train(**settings), "dpsr"), seed=0)
 
 
 def whole_batch(sampler):
@@ -51,7 +52,7 @@ def small_towers(**settings):
     torch.manual_seed(0)
     ones = np.ones(2 * SIZE, np.float32)
     vocabulary = Vocabulary(None, None, np.zeros(2 * SIZE, np.uint8), ones, ones > 0)
-    return new_towers(vocabulary, Model(width=16, **settings))
+    return new_towers(vocabulary, filled(Model(width=16, **settings), "dpsr"))
 
 
 def cosines(towers):
@@ -99,7 +100,7 @@ def test_a_negative_label_cancels_clicks_and_a_positive_one_adds_an_example():
         (0, A, 1),
         (1, C, 3),
     ]
-    assert examples.negatives.tolist() == [B]
+    assert examples.negatives.items.tolist() == [B]
 
 
 @pytest.mark.parametrize("loss", ["softmax", "hinge"])

@@ -1,12 +1,14 @@
 """params.yaml as typed, immutable sections. Each description becomes the setting's comment there."""
 
+from dataclasses import replace
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from pydantic.dataclasses import dataclass
 
 from clicktower.settings.inputs import Columns, Data, Validate
-from clicktower.settings.learning import Mine, Model, Prepare, Train
+from clicktower.settings.kinds import filled
+from clicktower.settings.learning import Mine, Model, Prepare, Pretrain, Train
 from clicktower.settings.releasing import Evaluate, Index, Publish
 from clicktower.settings.values import STRICT
 
@@ -18,6 +20,7 @@ __all__ = [
     "Mine",
     "Model",
     "Prepare",
+    "Pretrain",
     "Publish",
     "Settings",
     "Train",
@@ -30,6 +33,7 @@ class Settings:
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**31)] = 0
     data: Data = Field(default_factory=Data)
     validate: Validate = Field(default_factory=Validate)
+    pretrain: Pretrain = Field(default_factory=Pretrain)
     prepare: Prepare = Field(default_factory=Prepare)
     mine: Mine = Field(default_factory=Mine)
     model: Model = Field(default_factory=Model)
@@ -37,3 +41,19 @@ class Settings:
     index: Index = Field(default_factory=Index)
     evaluate: Evaluate = Field(default_factory=Evaluate)
     publish: Publish = Field(default_factory=Publish)
+
+    @model_validator(mode="after")
+    def _transformer_has_a_model(self) -> "Settings":
+        if self.model.kind == "transformer" and not self.pretrain.model:
+            raise ValueError("model.kind transformer needs pretrain.model, a Hugging Face name or a folder")
+        return self
+
+    @property
+    def pretrained(self) -> str | None:
+        """The pretrained model, if the kind of towers uses one."""
+        return self.pretrain.model if self.model.kind in ("lstm_dssm", "transformer") else None
+
+    def filled(self) -> "Settings":
+        """With the kind's own value in place of each null under `model` and `train`."""
+        kind = self.model.kind
+        return replace(self, model=filled(self.model, kind), train=filled(self.train, kind))

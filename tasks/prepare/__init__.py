@@ -9,10 +9,11 @@ from clicktower import release
 from clicktower.settings import Settings
 from clicktower.tasks.chinese import make_tokenizer
 from clicktower.tasks.database import connect
+from clicktower.tasks.prepare.readings import ShopText, read_for_towers
 from clicktower.tasks.prepare.split import SplitLog
 from clicktower.tasks.prepare.titles import pack_catalog, tokenize_catalog
 from clicktower.tasks.prepare.users import prepare_users
-from clicktower.tasks.prepare.vocabulary import build_vocabulary, query_bags
+from clicktower.tasks.snapshot import TEXT_FILE
 from clicktower.tasks.tables import Split
 from clicktower.workspace import Workspace
 
@@ -20,13 +21,18 @@ log = logging.getLogger(__name__)
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
+    settings = settings.filled()
     validated, out = workspace.stage("validate"), workspace.output("prepare")
     with connect(workspace) as db:
-        clicks = SplitLog(db, validated, settings.prepare, settings.seed)
+        clicks = SplitLog(
+            db, validated, settings.prepare, settings.seed, workspace.stage("snapshot") / TEXT_FILE
+        )
         queries = clicks.queries()
         clicks.write_evidence(out / "evidence")
         for split in Split:
             clicks.clicks(through=split).save(out / "clicks" / split.folder)
+        for split in (Split.TRAIN, Split.TEST) if settings.train.unclicked_negatives else ():
+            clicks.unclicked(through=split).save(out / "clicks" / "unclicked" / split.folder)
         prepare_users(clicks, validated / "users.parquet", settings.model, out / "users")
         held_out = {split: clicks.held_out(split) for split in (Split.VALIDATION, Split.TEST)}
     pq.write_table(queries, out / "queries.parquet")
@@ -50,9 +56,9 @@ def run(workspace: Workspace, settings: Settings) -> None:
     titles.save(out / "titles")
 
     training = int(np.searchsorted(queries["split"].to_numpy(), Split.VALIDATION))
-    tokens = tokenizer(queries["text"].to_pylist())
-    vocabulary, items = build_vocabulary(titles, tokens, training, settings.prepare.max_vocabulary)
+    shop = ShopText(catalog, titles, queries["text"].to_pylist(), training, tokenizer)
+    vocabulary, items, query_bags = read_for_towers(shop, workspace, settings)
     vocabulary.save(out / "vocabulary")
     items.save(out / "item_bags")
-    query_bags(tokens, vocabulary).save(out / "query_bags")
+    query_bags.save(out / "query_bags")
     log.info(f"{len(items):,} items and {len(queries):,} queries use {len(vocabulary.keys):,} tower tokens")

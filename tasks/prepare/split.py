@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from clicktower.arrays import offsets_of
 from clicktower.settings import Prepare
 from clicktower.tasks.database import read_parquet
-from clicktower.tasks.tables import Clicks, Searches, Split
+from clicktower.tasks.tables import Clicks, Pairs, Searches, Split
 from clicktower.text import query_key
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ WANTED_HELD_OUT = 250
 MIN_SEARCHES = 200
 # No one shopper or search clicks this many different results and this share of all those clicked.
 PLACEHOLDER_PAIRS, PLACEHOLDER_SHARE = 50, 0.1
+UNCLICKED_PER_QUERY = 20
 
 
 def held_out_sizes(searches: int, settings: Prepare) -> tuple[int, int]:
@@ -41,7 +42,15 @@ class SplitLog:
     Training's queries are numbered first, so their numbers do not depend on what the held-out ones are.
     """
 
-    def __init__(self, db: DuckDBPyConnection, validated: Path, settings: Prepare, seed: int) -> None:
+    def __init__(
+        self,
+        db: DuckDBPyConnection,
+        validated: Path,
+        settings: Prepare,
+        seed: int,
+        snapshot: Path | None = None,
+    ) -> None:
+        """No search that the `snapshot` file has seen is held out."""
         self.db, self.settings = db, settings
         for table in ("catalog", "clicks", "labels"):
             read_parquet(db, validated / f"{table}.parquet").create_view(f"raw_{table}")
@@ -50,7 +59,16 @@ class SplitLog:
         self.unit = "search" if self.timed else "key::UBIGINT"
         self._read()
         self.searches = self._count("SELECT count(DISTINCT unit) FROM first_clicks")
-        self._split(seed)
+        self._split(seed, self._unseen_by(snapshot))
+
+    def _unseen_by(self, snapshot: Path | None) -> str:
+        """SQL for a group of first clicks: true where a pretrained model cannot have learned from it."""
+        if snapshot is None or not snapshot.is_file():
+            return "true"
+        read_parquet(self.db, snapshot).create_view("snapshot")
+        if self.timed:
+            return "coalesce(min(first_clicks.timestamp) > (SELECT max(searched) FROM snapshot), true)"
+        return "unit NOT IN (SELECT key::UBIGINT FROM snapshot WHERE key IS NOT NULL)"
 
     def _count(self, sql: str) -> int:
         return self.db.execute(sql).fetchall()[0][0]
@@ -99,14 +117,15 @@ class SplitLog:
                 FROM shown WHERE clicked GROUP BY key, item, shopper;
         """)
 
-    def _split(self, seed: int) -> None:
+    def _split(self, seed: int, eligible: str) -> None:
         validation, test = held_out_sizes(self.searches, self.settings)
         # The newest are taken first. Lots break ties, and without times everything ties.
         self.db.execute(f"""
             CREATE TABLE held_out AS
                 WITH taken AS (
                     SELECT unit, min(timestamp) AS timestamp, hash(hash(unit, {seed})) AS lot
-                    FROM first_clicks GROUP BY unit ORDER BY timestamp DESC, lot LIMIT {validation + test}
+                    FROM first_clicks GROUP BY unit HAVING {eligible}
+                    ORDER BY timestamp DESC, lot LIMIT {validation + test}
                 )
                 SELECT unit, timestamp, row_number() OVER (ORDER BY timestamp DESC, lot) AS number,
                        if(number <= {test}, {Split.TEST}, {Split.VALIDATION}) AS split
@@ -160,6 +179,33 @@ class SplitLog:
         _, firsts, lengths = np.unique(number, return_index=True, return_counts=True)
         return Searches(query[firsts], offsets_of(lengths), item, gain)
 
+    def _is_held_out(self) -> str:
+        """SQL for a row of `shown`."""
+        return f"""({self.unit} IN (SELECT unit FROM held_out)
+                    OR coalesce(timestamp > (SELECT min(timestamp) FROM held_out), false))"""
+
+    def unclicked(self, through: Split) -> Pairs:
+        """For each query, the items shown most often without ever being clicked."""
+        columns = self.db.sql(f"""
+            SELECT query AS queries, item AS items FROM shown JOIN queries USING (key)
+            WHERE {"NOT " + self._is_held_out() if through == Split.TRAIN else "true"}
+            GROUP BY query, item HAVING NOT bool_or(clicked)
+            QUALIFY row_number() OVER (PARTITION BY query ORDER BY count(*) DESC, item)
+                    <= {UNCLICKED_PER_QUERY}
+            ORDER BY query, item
+        """).fetchnumpy()
+        return Pairs(**{name: np.asarray(column) for name, column in columns.items()})
+
+    def training_text(self) -> pa.Table:
+        """Every title, and the queries from before any held-out search with their key and first time."""
+        return self.db.sql(f"""
+            SELECT DISTINCT title AS text, NULL AS key, NULL AS searched FROM raw_catalog
+            UNION ALL
+            SELECT min(query), key, min(timestamp) FROM clicks JOIN spellings USING (key)
+            WHERE split = {Split.TRAIN} AND coalesce(timestamp < (SELECT min(timestamp) FROM held_out), true)
+            GROUP BY key ORDER BY ALL
+        """).to_arrow_table()
+
     def has_users(self) -> bool:
         return bool(self._count("SELECT count(user_id) FROM shown WHERE clicked"))
 
@@ -200,8 +246,7 @@ class SplitLog:
         folder.mkdir(exist_ok=True)
         pages = f"""
             SELECT search, shopper, query, item, position, clicked,
-                   {self.unit} IN (SELECT unit FROM held_out)
-                       OR coalesce(timestamp > (SELECT min(timestamp) FROM held_out), false) AS held_out
+                   {self._is_held_out()} AS held_out
             FROM shown JOIN queries USING (key)
             WHERE has_search AND position IS NOT NULL AND (SELECT NOT bool_and(clicked) FROM raw_clicks)
             ORDER BY ALL

@@ -18,6 +18,7 @@ from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, IN_FIELDS, LAST_IN_TITLE, Texts, Titles
 from clicktower.text import END_OF_TEXT, units
 from clicktower.tokens import Kind, Tokenizer, keys_of, text_hash
+from clicktower.words import WordTokenizer
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +63,14 @@ def pack_catalog(table: pa.Table) -> Catalog:
     return Catalog(np.array(table.column_names), offsets, text, _groups(table))
 
 
-def _tokenize_block(tokenizer: Tokenizer, texts: list[str]) -> Titles:
+def _tokenize_block(tokenizer: Tokenizer | WordTokenizer, texts: list[str]) -> Titles:
     found = tokenizer(texts, cut_words)
     encoded = pa.array(found.keys).dictionary_encode()
     positions = np.minimum(found.positions, LAST_IN_TITLE).astype(np.uint8)
     return Titles(found.offsets, encoded.indices.to_numpy(), positions, encoded.dictionary.to_numpy())
 
 
-def _tokenize(tokenizer: Tokenizer, texts: list[str]) -> list[Titles]:
+def _tokenize(tokenizer: Tokenizer | WordTokenizer, texts: list[str]) -> list[Titles]:
     """Blocks of texts, each with a vocabulary of its own."""
     blocks = [texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK)]
     work = partial(_tokenize_block, tokenizer)
@@ -80,7 +81,7 @@ def _tokenize(tokenizer: Tokenizer, texts: list[str]) -> list[Titles]:
         return list(progress(pool.map(work, blocks), "tokenising", len(blocks)))
 
 
-def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer) -> Titles:
+def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer | WordTokenizer) -> Titles:
     """An item's text is its title, the words of its brand and category, and one token per field."""
     titles = _tokenize(tokenizer, table["title"].to_pylist())
     fields: list[tuple[list[Titles], Array, int]] = []

@@ -28,7 +28,7 @@ def _bags(texts: Texts, rows: Array) -> Texts:
     return Texts.join(blocks)
 
 
-def _rows_of(keys: Array, vocabulary: Array, rows: Array) -> Array:
+def rows_of(keys: Array, vocabulary: Array, rows: Array) -> Array:
     places, known = find(vocabulary, keys)
     found = np.full(len(keys), -1, np.int32)
     found[known] = rows[places[known]]
@@ -36,7 +36,7 @@ def _rows_of(keys: Array, vocabulary: Array, rows: Array) -> Array:
 
 
 def build_vocabulary(
-    titles: Titles, queries: Tokens, training: int, max_rows: int
+    titles: Titles, queries: Tokens, training: int, max_rows: int, token_kinds: tuple[Kind, ...] = TOWER_KINDS
 ) -> tuple[Vocabulary, Texts]:
     """The vocabulary of the catalog and the queries, and each item's bag.
 
@@ -46,7 +46,7 @@ def build_vocabulary(
     keys, places = np.unique(np.concatenate([titles.keys, queries.keys]), return_inverse=True)
     in_training = np.arange(len(queries.keys)) < queries.offsets[training]
     uses = np.concatenate([np.bincount(titles.tokens, minlength=len(titles.keys)), in_training])
-    wanted = np.isin(kinds_of(keys), TOWER_KINDS)
+    wanted = np.isin(kinds_of(keys), token_kinds)
     keys, uses = keys[wanted], np.bincount(places, uses, len(wanted))[wanted]
 
     rows = np.empty(len(keys), np.int32)
@@ -59,7 +59,7 @@ def build_vocabulary(
     kinds = np.full(size, Kind.FIELD, np.uint8)
     np.minimum.at(kinds, rows, kinds_of(keys))
 
-    items = _bags(titles, _rows_of(titles.keys, keys, rows))
+    items = _bags(titles, rows_of(titles.keys, keys, rows))
     frequencies = np.bincount(items.tokens, minlength=size)
     return Vocabulary(keys, rows, kinds, idf(frequencies, len(items)), frequencies > 0), items
 
@@ -67,4 +67,4 @@ def build_vocabulary(
 def query_bags(tokens: Tokens, vocabulary: Vocabulary) -> Texts:
     positions = np.minimum(tokens.positions, LAST_IN_TITLE).astype(np.uint8)
     texts = Texts(tokens.offsets, np.arange(len(tokens.keys)), positions)
-    return _bags(texts, _rows_of(tokens.keys, vocabulary.keys, vocabulary.rows))
+    return _bags(texts, rows_of(tokens.keys, vocabulary.keys, vocabulary.rows))

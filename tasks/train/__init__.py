@@ -3,15 +3,15 @@
 import json
 import logging
 
-import torch
-
 from clicktower import release
 from clicktower.catalog import Catalog
-from clicktower.models.personal import PersonalTower
+from clicktower.readers import READER
 from clicktower.settings import Settings
+from clicktower.tasks.devices import pick_device
 from clicktower.tasks.editions import Edition
 from clicktower.tasks.tables import (
     Clicks,
+    Pairs,
     Searches,
     Split,
     Supervision,
@@ -20,12 +20,13 @@ from clicktower.tasks.tables import (
     Vocabulary,
     is_personal,
 )
-from clicktower.tasks.towers import new_towers, pick_device, save_towers
+from clicktower.tasks.towers import save_towers
 from clicktower.tasks.train.examples import Examples
+from clicktower.tasks.train.hard_negatives import Miner
 from clicktower.tasks.train.sampler import Sampler
+from clicktower.tasks.train.start import start_towers
 from clicktower.tasks.train.trainer import Trainer
 from clicktower.tasks.train.validation import Validation
-from clicktower.users import NO_VALUE, Users
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ UNWATCHED_EPOCHS = 3
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
+    settings = settings.filled()
     prepared, train = workspace.stage("prepare"), settings.train
     device = pick_device(train.device)
     groups = Catalog.load(prepared / release.CATALOG).groups
@@ -48,16 +50,24 @@ def run(workspace: Workspace, settings: Settings) -> None:
         clicks = Clicks.load(prepared / "clicks" / split.folder)
         mined = Supervision.load(workspace.stage("mine") / split.folder)
         examples = Examples(clicks, mined, groups, len(queries), train.label_weight)
-        log.info(f"{len(examples):,} pairs and {len(examples.negatives):,} mined negatives, on {device.type}")
+        log.info(
+            f"{len(examples):,} pairs and {len(examples.negatives.items):,} mined negatives, on {device.type}"
+        )
         visits = Visits.load(prepared / "users" / "visits" / split.folder) if is_personal(prepared) else None
-        return Sampler(examples, queries, items, train, settings.seed + split, visits)
+        sampler = Sampler(examples, queries, items, train, settings.seed + split, visits)
+        if train.unclicked_negatives:
+            shown = Pairs.load(prepared / "clicks" / "unclicked" / split.folder)
+            sampler.pools.append((examples.pool(shown.queries, shown.items), train.unclicked_negatives))
+        if train.hard_negatives:
+            sampler.miner = Miner(examples, queries, items, vocabulary.is_word(), train.hard_ranks)
+        return sampler
 
-    torch.manual_seed(settings.seed)
-    towers = new_towers(vocabulary, settings.model)
-    if is_personal(prepared):
-        profiles = Users.load(prepared / "users" / "known" / Split.TRAIN.folder).profiles
-        towers.personal = PersonalTower(settings.model.width, int(profiles.max(initial=NO_VALUE)))
-    towers.to(device)
+    def save(edition: Edition) -> None:
+        save_towers(
+            towers, vocabulary, settings.model, edition.towers(workspace), prepared / "vocabulary" / READER
+        )
+
+    towers = start_towers(workspace, vocabulary, settings).to(device)
     trainer, sampler = Trainer(towers, train), sampler_through(Split.TRAIN)
     trainer.warm_up(sampler)
     watched = Validation(validation, queries, items, groups, settings.seed) if len(validation) else None
@@ -65,7 +75,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     curve = trainer.fit("epoch", sampler, epochs, watched)
     trainer.settle_tastes(sampler)
     (workspace.output("train") / "curve.json").write_text(json.dumps(curve, indent=2) + "\n")
-    if len(validation) or len(test):
-        save_towers(towers, vocabulary, settings.model, Edition.SCORED.towers(workspace))
-        trainer.fit("catch-up", sampler_through(Split.TEST), min(train.catch_up_epochs, train.epochs))
-    save_towers(towers, vocabulary, settings.model, Edition.FINAL.towers(workspace))
+    catch_up_epochs = min(train.catch_up_epochs, train.epochs)
+    if catch_up_epochs and (len(validation) or len(test)):
+        save(Edition.SCORED)
+        trainer.fit("catch-up", sampler_through(Split.TEST), catch_up_epochs)
+    save(Edition.FINAL)

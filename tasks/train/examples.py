@@ -1,5 +1,7 @@
 """What the towers learn from: clicks, corrected by mined and labelled pairs."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -13,6 +15,30 @@ FADING, DAMPING = 0.9, 0.75
 
 def pair_keys(queries: Array, items: Array) -> Array:
     return queries.astype(np.int64) << 32 | items
+
+
+class Pool(NamedTuple):
+    """Negatives to draw from: those of query i are items[offsets[i]:offsets[i + 1]]."""
+
+    offsets: Array
+    items: Array
+
+    @classmethod
+    def of(cls, queries: Array, items: Array, query_count: int) -> "Pool":
+        """From pairs that are sorted by query."""
+        return cls(offsets_of(np.bincount(queries, minlength=query_count)), items)
+
+    def draw(self, queries: Array, count: int, random: np.random.Generator) -> Array:
+        """Shape (queries, count): different ones, taken in turn from a random start, then NO_ITEM."""
+        starts, sizes = (
+            self.offsets[queries, None],
+            (self.offsets[queries + 1] - self.offsets[queries])[:, None],
+        )
+        slots = np.arange(count)
+        picks = starts + (random.integers(2**31, size=sizes.shape) + slots) % np.maximum(sizes, 1)
+        drawn = np.full(picks.shape, NO_ITEM)
+        drawn[slots < sizes] = self.items[picks[slots < sizes]]
+        return drawn
 
 
 class Examples:
@@ -41,14 +67,17 @@ class Examples:
         )
         self.item_shares = np.bincount(items, weights, len(groups)) / max(weights.sum(), 1e-9)
 
-        bad &= ~np.isin(pair_keys(mined.queries, groups[mined.items]), pair_keys(queries, groups[items]))
-        self.negatives = mined.items[bad]
-        self.negative_offsets = offsets_of(np.bincount(mined.queries[bad], minlength=query_count))
+        self.negatives = self.pool(mined.queries[bad], mined.items[bad])
 
-        lonely = np.setdiff1d(mined.queries[bad], queries)
+        lonely = np.setdiff1d(np.flatnonzero(np.diff(self.negatives.offsets)), queries)
         self.queries = np.concatenate([queries, lonely])
         self.items = np.concatenate([items, np.full(len(lonely), NO_ITEM)])
         self.weights = np.concatenate([weights, np.full(len(lonely), label_weight)])
+
+    def pool(self, queries: Array, items: Array) -> Pool:
+        """Those pairs, sorted by query, as negatives; but none whose product is a positive for its query."""
+        wrong = ~np.isin(pair_keys(queries, self.groups[items]), pair_keys(*self.positives.nonzero()))
+        return Pool.of(queries[wrong], items[wrong], self.positives.shape[0])
 
     def __len__(self) -> int:
         return len(self.queries)

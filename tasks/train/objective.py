@@ -5,8 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clicktower.arrays import Array
-from clicktower.models.dpsr import Dpsr, soft_score
+from clicktower.models.dpsr import soft_score
 from clicktower.models.losses import hinge_loss, softmax_loss
+from clicktower.models.towers import Towers
 from clicktower.settings import Train
 from clicktower.tasks.towers import to_bags
 from clicktower.tasks.train.sampler import Batch
@@ -17,9 +18,8 @@ PRESUMED_SCORE = 0.2
 TASTE_TEMPERATURE, TASTE_WEIGHT = 0.05, 1.0
 
 
-def batch_loss(towers: Dpsr, batch: Batch, settings: Train) -> Tensor:
-    pooled_queries, pooled_items = towers.table(to_bags(batch.queries, towers), to_bags(batch.items, towers))
-    queries, items = towers.query(pooled_queries), towers.item(pooled_items)
+def batch_loss(towers: Towers, batch: Batch, settings: Train) -> Tensor:
+    queries, items = towers(to_bags(batch.queries, towers), to_bags(batch.items, towers))
     shoppers = batch.shoppers
     if shoppers is None or towers.personal is None:
         return _ranking_loss(queries, items, batch, towers.beta, settings)
@@ -70,10 +70,11 @@ def _ranking_loss(queries: Tensor, items: Tensor, batch: Batch, beta: float, set
     if len(owners):
         scores = _paired(queries.index_select(0, owners), items[-len(owners) :], beta)
         negatives = torch.cat([negatives, _in_slots(scores, filled)], dim=1)
-    if settings.loss == "hinge":
-        return hinge_loss(positive, negatives, settings.margin)
 
     # Mined negatives are not sampled by popularity, so they meet the positive on equal terms.
     rates = F.pad(log_rates[: batch.positives], padding)[:, None].repeat(1, 1 + negatives.shape[1])
     rates[:, 1 : 1 + len(shared)] = log_rates[shared]
-    return softmax_loss(positive, negatives, settings.temperature, rates)
+    correction = rates if settings.popularity_correction else None
+    if settings.loss == "hinge":
+        return hinge_loss(positive, negatives, settings.margin, correction)
+    return softmax_loss(positive, negatives, settings.temperature, correction)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from clicktower.arrays import Array
+from clicktower.models.towers import Towers
 from clicktower.settings import Train
 from clicktower.tasks.tables import IN_FIELDS, POSITIONS, Texts, Visits
 from clicktower.tasks.train.examples import NO_ITEM, Examples
+from clicktower.tasks.train.hard_negatives import Miner
 from clicktower.tasks.train.shoppers import Shoppers, ShopperSampler
 
 # A warm-up query keeps about this share of its title, in runs of this many units.
@@ -47,6 +49,9 @@ class Sampler:
         self.examples, self.queries, self.items, self.settings = examples, queries, items, settings
         self.random = np.random.default_rng(seed)
         self.shoppers = ShopperSampler(visits, examples, settings.anonymous_share) if visits else None
+        # Each with the number of its negatives that a click gets.
+        self.pools = [(examples.negatives, settings.mined_negatives)]
+        self.miner: Miner | None = None
 
     def epoch(self, weights: Array) -> list[Array]:
         """Shuffled batches of places in `weights`, each place occurring about as often as its weight."""
@@ -81,14 +86,10 @@ class Sampler:
             total = min(total, positives / (1 - alpha))
         return round(alpha * total), round((1 - alpha) * total)
 
-    def _mined(self, queries: Array) -> tuple[Array, Array]:
-        """Up to `mined_negatives` different ones for each query, taken in turn from a random start."""
-        offsets = self.examples.negative_offsets
-        starts, counts = offsets[queries, None], (offsets[queries + 1] - offsets[queries])[:, None]
-        slots = np.arange(self.settings.mined_negatives)
-        picks = starts + (self.random.integers(2**31, size=counts.shape) + slots) % np.maximum(counts, 1)
-        filled = slots < counts
-        return self.examples.negatives[picks[filled]], filled
+    def mine_once(self, towers: Towers) -> None:
+        if self.miner:
+            self.pools.append((self.miner.mine(towers, self.random), self.settings.hard_negatives))
+            self.miner = None
 
     def _batch(self, texts: Texts, positives: Array, queries: Array | None) -> Batch:
         groups, count = self.examples.groups, len(positives)
@@ -105,8 +106,9 @@ class Sampler:
             allowed[count:] = False
             if self.shoppers and (shoppers := self.shoppers.draw(queries[:count], positives, self.random)):
                 items = np.concatenate([items, shoppers.rivals[shoppers.contested]])
-            mined, filled = self._mined(queries)
-            items = np.concatenate([items, mined])
+            mined = np.hstack([pool.draw(queries, slots, self.random) for pool, slots in self.pools])
+            filled = mined != NO_ITEM
+            items = np.concatenate([items, mined[filled]])
             log_rates = np.log(in_batch * self.examples.item_shares[items] + uniform / len(groups) + 1e-12)
         bags = self.items.take(items)
         bags = bags.keep(self.random.random(len(bags.tokens), np.float32) >= ITEM_DROPOUT)

@@ -1,15 +1,16 @@
 """The training loop."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
 from clicktower.arrays import Array
-from clicktower.models.dpsr import Dpsr
 from clicktower.models.optimizer import Adagrad
+from clicktower.models.towers import Towers
 from clicktower.settings import Train
 from clicktower.tasks.progress import progress
 from clicktower.tasks.towers import item_vectors
@@ -18,70 +19,72 @@ from clicktower.tasks.train.sampler import Batch, Sampler
 
 log = logging.getLogger(__name__)
 
-# Learning rates of the tokens' gains and of the towers' layers, as shares of the table's.
-GAIN_RATE, LAYER_RATE = 0.6, 0.02
-PERSONAL_RATE, TASTE_EPOCHS = 0.15, 1
+# The personal tower's own learning rate, and its epochs after early stopping.
+PERSONAL_RATE, TASTE_EPOCHS = 0.012, 1
 # A smaller gain on validation is noise, and the earlier epoch has memorised less.
 MIN_GAIN = 0.002
 
 
 class Trainer:
-    def __init__(self, towers: Dpsr, settings: Train) -> None:
+    def __init__(self, towers: Towers, settings: Train) -> None:
         self.towers, self.settings = towers, settings
-        rate = settings.learning_rate
-        layers = [*towers.query.parameters(), *towers.item.parameters()]
-        self.optimizer = Adagrad(
-            [
-                (towers.table.vectors, rate),
-                *((gain, rate * GAIN_RATE) for gain in towers.table.gains()),
-                *((layer, rate * LAYER_RATE) for layer in layers),
-                *(
-                    (part, rate * PERSONAL_RATE)
-                    for part in (towers.personal.parameters() if towers.personal else ())
-                ),
-            ]
-        )
+        self.optimizers = [towers.optimizer(settings.learning_rate)]
+        if towers.personal:
+            self.optimizers.append(Adagrad([(part, PERSONAL_RATE) for part in towers.personal.parameters()]))
+        self.has_learned = False
 
-    def _epoch(self, name: str, steps: list[Array], make_batch: Callable[[Array], Batch]) -> float:
-        total = torch.zeros((), device=self.towers.table.vectors.device)
+    @contextmanager
+    def _only(self, parameters: Iterable[torch.nn.Parameter]) -> Iterator[None]:
+        self.towers.requires_grad_(False)
+        for parameter in parameters:
+            parameter.requires_grad_(True)
+        yield
+        self.towers.requires_grad_(True)
+
+    def _epoch(
+        self, towers: Towers, name: str, steps: list[Array], make_batch: Callable[[Array], Batch]
+    ) -> float:
+        total = torch.zeros((), device=self.towers.device)
+        towers.train()
+        self.has_learned = True
         for places in progress(steps, name):
-            loss = batch_loss(self.towers, make_batch(places), self.settings)
+            loss = batch_loss(towers, make_batch(places), self.settings)
             if loss.requires_grad:  # not where only tastes are trained and the batch has no known shopper
                 loss.backward()
-            self.optimizer.step()
+            for optimizer in self.optimizers:
+                optimizer.step()
             total += loss.detach()
         return total.item() / max(len(steps), 1)
 
     def warm_up(self, sampler: Sampler) -> None:
-        """Train the vectors alone: made-up queries say nothing of how real ones weigh their words."""
-        self.towers.requires_grad_(False).table.vectors.requires_grad_(True)
+        """Train on queries cut from titles."""
         items = len(sampler.items)
         weights = np.full(items, min(1.0, self.settings.max_warmup_items / items))
-        for epoch in range(1, self.settings.warmup_epochs + 1):
-            name, steps = f"warm-up {epoch}", sampler.epoch(weights)
-            log.info(f"{name}: loss {self._epoch(name, steps, sampler.title_batch):.3f}")
-        self.towers.requires_grad_(True)
+        with self._only(self.towers.warmed_up()):
+            for epoch in range(1, self.settings.warmup_epochs + 1):
+                name, steps = f"warm-up {epoch}", sampler.epoch(weights)
+                loss = self._epoch(self.towers.stand_in(), name, steps, sampler.title_batch)
+                log.info(f"{name}: loss {loss:.3f}")
 
     def settle_tastes(self, sampler: Sampler) -> None:
         """Train the personal tower alone: early stopping watches anonymous searches, which peak sooner."""
-        if self.towers.personal is None:
-            return
-        self.towers.requires_grad_(False)
-        self.towers.personal.requires_grad_(True)
-        self.fit("tastes", sampler, min(TASTE_EPOCHS, self.settings.epochs))
-        self.towers.requires_grad_(True)
+        if self.towers.personal:
+            with self._only(self.towers.personal.parameters()):
+                self.fit("tastes", sampler, min(TASTE_EPOCHS, self.settings.epochs))
 
     def fit(
-        self, name: str, sampler: Sampler, epochs: int, validation: Callable[[Dpsr], float] | None = None
+        self, name: str, sampler: Sampler, epochs: int, validation: Callable[[Towers], float] | None = None
     ) -> list[dict[str, Any]]:
         """Train on clicks, and return a record of each epoch. With validation, end at the best one."""
         curve: list[dict[str, Any]] = []
         best_score, best_epoch, best_state = -1.0, 0, None
         for epoch in range(1, epochs + 1 if len(sampler.examples) else 0):
+            if self.has_learned:  # what untrained towers rank high is no harder than anything else
+                sampler.mine_once(self.towers)
             if sampler.shoppers:
                 sampler.shoppers.refresh(lambda rows: item_vectors(self.towers, sampler.items.take(rows)))
             loss = self._epoch(
-                f"{name} {epoch}", sampler.epoch(sampler.examples.weights), sampler.click_batch
+                self.towers, f"{name} {epoch}", sampler.epoch(sampler.examples.weights), sampler.click_batch
             )
             score = validation(self.towers) if validation else None
             curve.append(

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from clicktower.arrays import Array
-from clicktower.models.dpsr import Dpsr
+from clicktower.models.towers import Towers
 from clicktower.tasks.metrics import ndcg
 from clicktower.tasks.tables import Searches, Texts
 from clicktower.tasks.towers import embed_items, embed_queries
@@ -25,7 +25,7 @@ class Validation:
         self.queries, self.items, self.groups = queries.take(distinct), items.take(sample), groups[sample]
         self.judged = searches.judgements(groups)
 
-    def __call__(self, towers: Dpsr) -> float:
+    def __call__(self, towers: Towers) -> float:
         items = embed_items(towers, self.items)
         blocks = embed_queries(towers, self.queries).split(BLOCK)
         best = torch.cat([(block @ items.T).amax(1).topk(min(10, len(items))).indices for block in blocks])

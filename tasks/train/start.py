@@ -1,0 +1,71 @@
+"""The towers before training: random, or started from the pretrain stage's model."""
+
+import json
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from clicktower.models.personal import PersonalTower
+from clicktower.models.table import TokenTable
+from clicktower.models.towers import Towers
+from clicktower.readers import PieceReader
+from clicktower.settings import Settings
+from clicktower.tasks.pretrained import ENCODER, PIECE_VECTORS
+from clicktower.tasks.tables import SPELLINGS_FILE, Split, Vocabulary, is_personal
+from clicktower.tasks.towers import new_towers, new_transformer
+from clicktower.users import NO_VALUE, Users
+from clicktower.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+MAX_WORD_PIECES = 16
+
+
+@torch.no_grad()
+def start_from_bert(table: TokenTable, rows: dict[str, int], pretrained: Path) -> int:
+    """Start each word's row at the mean of BERT's vectors for its pieces, and count the rows started.
+
+    Any word has pieces, so one that is newer than the snapshot is started like the rest. The vectors are
+    whitened and cut to the table's width: as they come, a few shared directions make all texts alike.
+    """
+    reader = PieceReader(pretrained, MAX_WORD_PIECES)
+    unknown = {
+        number for number, token in reader.tokenizer.get_added_tokens_decoder().items() if token.special
+    }
+    spelt = {
+        row: pieces
+        for row, pieces in zip(rows.values(), reader.pieces(list(rows)), strict=True)
+        if pieces and unknown.isdisjoint(pieces)
+    }
+    if not spelt:
+        return 0
+    vectors = torch.from_numpy(np.load(pretrained / PIECE_VECTORS))
+    vectors = vectors - vectors.mean(0)
+    spreads, directions = torch.linalg.eigh(vectors.T @ vectors)
+    width = table.vectors.shape[1]
+    whitening = (directions / spreads.clamp(min=1e-4 * spreads[-1]).sqrt())[:, -width:]
+    words = torch.stack([vectors[pieces].mean(0) for pieces in spelt.values()]) @ whitening
+    table.vectors[list(spelt)] = F.pad(F.normalize(words, dim=1), (0, width - words.shape[1]))
+    return len(spelt)
+
+
+def start_towers(workspace: Workspace, vocabulary: Vocabulary, settings: Settings) -> Towers:
+    prepared, pretrained = workspace.stage("prepare"), workspace.stage("pretrain")
+    torch.manual_seed(settings.seed)
+    towers: Towers
+    if settings.model.kind == "transformer":
+        towers = new_transformer(pretrained / ENCODER, pretrained, settings.model, weights=True)
+    else:
+        towers = new_towers(vocabulary, settings.model)
+        if settings.pretrained:
+            rows = json.loads((prepared / "vocabulary" / SPELLINGS_FILE).read_text())
+            log.info(
+                f"{start_from_bert(towers.table, rows, pretrained):,} words start from {settings.pretrained}"
+            )
+    if is_personal(prepared):
+        profiles = Users.load(prepared / "users" / "known" / Split.TRAIN.folder).profiles
+        towers.personal = PersonalTower(towers.width, int(profiles.max(initial=NO_VALUE)))
+    return towers
