@@ -75,6 +75,20 @@ stages:
     params: [mine]
     outs: [data/mine]
 
+  match:
+    desc: Build the BM25 index and the speller, and train the matcher.
+    cmd: clicktower stage match
+    deps:
+      - data/fingerprint/match.txt
+      - data/prepare/catalog
+      - data/prepare/tokenizer
+      - data/prepare/titles
+      - data/prepare/queries.parquet
+      - data/prepare/clicks
+      - data/mine
+    params: [seed, match, train.label_weight]
+    outs: [data/match]
+
   train:
     desc: Train the towers to be scored, then catch them up on the held-out searches to be published.
     cmd: clicktower stage train
@@ -108,7 +122,7 @@ stages:
     outs: [data/embed]
 
   index:
-    desc: Build the FAISS index, checked against exact search, the BM25 index and the click memory.
+    desc: Build the FAISS index, checked against exact search, and the click memory.
     cmd: clicktower stage index
     deps:
       - data/fingerprint/index.txt
@@ -119,13 +133,14 @@ stages:
     outs: [data/index]
 
   evaluate:
-    desc: Fit the blend on validation searches, and score test searches beside BM25.
+    desc: Fit the blend and the cut-off on validation searches, and score test searches beside BM25.
     cmd: clicktower stage evaluate
     deps:
       - data/fingerprint/evaluate.txt
       - data/prepare
       - data/train/towers
       - data/embed
+      - data/match
       - data/index
     params: [seed, evaluate]
     outs: [data/evaluate]
@@ -140,6 +155,7 @@ stages:
       - data/fingerprint/bundle.txt
       - data/prepare
       - data/train/towers
+      - data/match
       - data/index
       - data/evaluate
       - data/metrics.json

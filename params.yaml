@@ -81,6 +81,11 @@ mine:
   min_skips: 5                  # shoppers who must have skipped it for the query
   max_click_ratio: 0.25         # its clicks over what its positions predict, at most
 
+# The matcher, which learns how a query's terms should lie in a title.
+match:
+  epochs: 4                     # 0 leaves it out
+  max_queries: 20000            # to train on, drawn from a larger log
+
 # The towers.
 model:
   kind: dpsr                    # dpsr, dssm, lstm_dssm or transformer
@@ -127,6 +132,7 @@ index:
 # Fitting the blend and scoring the candidate.
 evaluate:
   min_searches: 200             # with fewer test searches, the blend is fixed and not compared
+  cutoff_cost: 0.003            # nDCG@10 that the relevance cut-off may lose on validation searches
 
 # The gate.
 publish:

@@ -64,6 +64,11 @@ def build_parser() -> argparse.ArgumentParser:
     search.add_argument(
         "--recent", action="append", metavar="ID", help="an item the shopper clicked; repeat it, oldest first"
     )
+    search.add_argument(
+        "--cutoff",
+        action=argparse.BooleanOptionalAction,
+        help="leave out hybrid results that have little to do with the query (default: unless --trec)",
+    )
     form = search.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="one JSON object per query")
     form.add_argument("--trec", action="store_true", help="a TREC run")

@@ -60,6 +60,7 @@ def search(arguments: Namespace) -> None:
         arguments.mode,
         [user or arguments.user for _, _, user in queries],
         [arguments.recent] * len(queries),
+        cutoff=not arguments.trec if arguments.cutoff is None else arguments.cutoff,
     )
     for (query_id, query, _), results in zip(queries, found, strict=True):
         if arguments.trec:

@@ -1,4 +1,4 @@
-"""The blend: one score from the towers, BM25 and the click memory.
+"""The blend: one score from the towers, BM25, the matcher and the click memory.
 
 A linear model over the features gives each candidate a share of the query's next click. That share counts
 as one click more, added to the weighted clicks that the item already had for this query. So the features
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clicktower.arrays import Array
+from clicktower.arrays import Array, top
 from clicktower.lexical import SIGNALS
 
 NAMES = (
@@ -22,6 +22,9 @@ NAMES = (
     "title_rarity",
     "popularity",
     "recent_popularity",
+    "matcher",
+    "consensus",
+    "wide_consensus",
 )
 # The fixed weights: mostly BM25, with help from the towers. A fit leaves them only as far as evidence pulls.
 FEATURES = dict.fromkeys(NAMES, 0.0) | {
@@ -37,6 +40,24 @@ FEATURES = dict.fromkeys(NAMES, 0.0) | {
     "matched_sound_pairs": 0.2,
 }
 CLICKS = {"clicks": 0.1, "recent_clicks": 1.0}
+LEADERS = 30
+
+
+def consensus(features: Array, vectors: Array) -> Array:
+    """Shape (items, 2): how like the leading candidates each one is, itself apart, narrowly and widely.
+
+    The leaders are chosen by the fixed weights of the features so far. An item that shares few words with
+    the query gains when it is the same sort of thing as those that share many.
+    """
+    logits = features @ np.array(list(FEATURES.values()), np.float32)[: features.shape[1]]
+    leaders = top(logits, LEADERS)
+    weights = np.exp(np.outer(np.array([1, 0.4], np.float32), logits[leaders] - logits.max(initial=-np.inf)))
+    own = np.zeros((len(features), 2), np.float32)
+    own[leaders] = weights.T
+    likeness = (
+        vectors @ (weights @ vectors[leaders]).T - own * np.einsum("ij,ij->i", vectors, vectors)[:, None]
+    )
+    return likeness / (weights.sum(1) - own + 1e-3)
 
 
 @dataclass(frozen=True)
@@ -46,6 +67,9 @@ class Candidates:
     items: Array
     features: Array  # shape (items, FEATURES)
     clicks: Array  # shape (items, CLICKS)
+    relevance: Array  # what the cut-off judges; infinite for an item that was clicked for this query
+    exact: Array
+    near_miss: Array
 
 
 @dataclass(frozen=True)

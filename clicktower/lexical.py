@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from clicktower.arrays import Array, Stored, find, top
-from clicktower.tokens import Kind, kinds_of
+from clicktower.tokens import TERMS, Kind, kinds_of
 
 K1, B = 0.9, 0.4
-TERMS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER)
 
 # Each signal is BM25 over some kinds of token. Plain BM25 is their sum under these fixed weights.
 SIGNALS: dict[str, tuple[tuple[Kind, ...], float]] = {
@@ -23,6 +22,8 @@ SIGNALS: dict[str, tuple[tuple[Kind, ...], float]] = {
 }
 _MEMBERS = np.array([[kind in kinds for kind in Kind] for kinds, _ in SIGNALS.values()], np.float32)
 _PLAIN = np.array([weight for _, weight in SIGNALS.values()], np.float32) @ _MEMBERS
+# An item covers a query as far as the best of these does, so a typo or a homophone costs little.
+_COVERING = [list(SIGNALS).index(name) for name in ("terms", "joined", "trigrams", "sound_pairs")]
 
 
 def idf(frequency: Array, items: int) -> Array:
@@ -37,15 +38,22 @@ class LexicalIndex(Stored):
     impacts: Array  # BM25's frequency and length factor
     lengths: Array  # per item: its terms, and their summed IDF
 
+    def postings(self, key: np.uint64) -> Array:
+        """The sorted items that have one token."""
+        place = int(self.keys.searchsorted(key))
+        found = place < len(self.keys) and self.keys[place] == key
+        return self.items[self.offsets[place] : self.offsets[place + found]]
+
     def match(self, keys: Array) -> "Match":
-        places, found = find(self.keys, keys)
-        return Match(self, np.unique(places[found]))
+        return Match(self, np.unique(keys))
 
 
 class Match:
-    """The postings of one query's tokens."""
+    """The postings of one query's distinct tokens."""
 
-    def __init__(self, index: LexicalIndex, tokens: Array) -> None:
+    def __init__(self, index: LexicalIndex, keys: Array) -> None:
+        places, found = find(index.keys, keys)
+        tokens, self.lengths, self.missing = places[found], index.lengths, kinds_of(keys[~found])
         starts, ends = index.offsets[tokens], index.offsets[tokens + 1]
         self.catalog_size = len(index.lengths)
         self.kinds = kinds_of(index.keys[tokens])
@@ -64,11 +72,12 @@ class Match:
         best = matched[top(scores[matched], k)]
         return best, scores[best]
 
-    def signals(self, items: Array) -> Array:
-        """Shape (items, 2 * signals): each signal's BM25, then the IDF that it matched.
+    def signals(self, items: Array) -> tuple[Array, Array]:
+        """The items' features, and the share of the query that each covers.
 
-        Both are divided by the root of the IDF on offer, so that one set of weights suits short and long
-        queries.
+        The features are each signal's BM25, then the IDF that it matched, then the logs of `lengths`. BM25
+        and IDF are divided by the root of the IDF on offer, so that one set of weights suits short and long
+        queries. Coverage counts a token that no item has as the rarest possible.
         """
         impacts = np.zeros((len(self.items), len(items)), np.float32)
         needles = items.astype(np.int32)
@@ -77,5 +86,8 @@ class Match:
             impacts[token] = self.impacts[token].take(places, mode="clip")
             impacts[token] *= postings.take(places, mode="clip") == needles
         weights = _MEMBERS[:, self.kinds] * self.idf
-        weights /= np.sqrt(1 + weights.sum(1, keepdims=True))
-        return np.concatenate([weights @ impacts, weights @ (impacts > 0)]).T
+        offered, matched = weights.sum(1, keepdims=True), weights @ (impacts > 0)
+        missing = _MEMBERS[:, self.missing].sum(1, keepdims=True) * idf(np.zeros(1), self.catalog_size)
+        coverage = (matched / (offered + missing + 1e-9))[_COVERING].max(0)
+        scaled = np.concatenate([weights @ impacts, matched]) / np.sqrt(1 + np.concatenate([offered] * 2))
+        return np.column_stack([scaled.T, np.log1p(self.lengths[items])]), coverage

@@ -15,6 +15,7 @@ class ClickMemory(Stored):
     items: Array
     clicks: Array  # shape (entries, 2): shoppers, and shoppers weighted by how recent they are
     popularity: Array  # shape (catalog, 2): the same, summed over all queries
+    favourites: Array  # the few items with the most recent clicks
 
     def recall(self, key: int, k: int) -> tuple[Array, Array]:
         """Up to k items chosen for the query, and their clicks."""

@@ -7,21 +7,23 @@ from typing import Literal, get_args
 import numpy as np
 
 from clicktower.arrays import Array, top
-from clicktower.blend import CLICKS, Blend, Candidates
+from clicktower.blend import CLICKS, Blend, Candidates, consensus
 from clicktower.encoder import QueryEncoder
-from clicktower.lexical import LexicalIndex, Match
+from clicktower.lexical import Match
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser, tilt
+from clicktower.relevance import exact_and_near, exact_first, relevance
 from clicktower.text import query_key
 from clicktower.tokens import Tokenizer
 from clicktower.users import Shopper
 from clicktower.vectors import VectorIndex
+from clicktower.wording import Wording
 
 Mode = Literal["hybrid", "dense", "bm25"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 # Each source proposes at least this many, so the first page is the same for any k up to it.
-DEPTH = 100
+DEPTH = 150
 # Where groups leave the page short, the sources go deeper, but not from beyond this.
 MAX_DEPTH = 4000
 BLOCK = 256
@@ -32,7 +34,8 @@ NOTHING = np.zeros(0, np.int64)
 class Proposal:
     """One query, and the items that the towers and BM25 each put in their top `depth`."""
 
-    text: str
+    text: str  # as typed
+    terms: Array  # rows of its terms, as corrected
     depth: int
     heads: Array
     near: Array
@@ -48,11 +51,12 @@ class Ranker:
     tokenizer: Tokenizer
     encoder: QueryEncoder
     vectors: VectorIndex
-    lexical: LexicalIndex
+    wording: Wording
     memory: ClickMemory
     groups: Array  # each item's group; an item without one is a group of its own
     blend: Blend
     personaliser: Personaliser | None = None
+    cutoff: float = 0.0  # the least relevance that hybrid search returns
 
     def rank(
         self, queries: Sequence[str], k: int, mode: Mode, shoppers: Sequence[Shopper | None] | None = None
@@ -69,14 +73,18 @@ class Ranker:
     ) -> Iterator[Proposal]:
         """Works in blocks, so memory does not grow with the number of queries."""
         for start in range(0, len(queries), BLOCK):
-            texts = queries[start : start + BLOCK]
+            typed = queries[start : start + BLOCK]
+            texts = typed if mode == "bm25" else list(map(self.wording.speller, typed))
             tokens = self.tokenizer(texts)
             heads = np.zeros((len(texts), 0, 0)) if mode == "bm25" else self.encoder.encode(texts, tokens)
             near = [NOTHING] * len(texts) if mode == "bm25" else self.vectors.search(heads, depth)
             for query, span in enumerate(tokens.spans()):
-                match = self.lexical.match(tokens.keys[span])
+                keys = tokens.keys[span]
+                match, terms = self.wording.lexical.match(keys), self.wording.terms.of_query(keys)
                 matched, bm25 = (NOTHING, NOTHING) if mode == "dense" else match.search(depth)
-                proposal = Proposal(texts[query], depth, heads[query], near[query], match, matched, bm25)
+                proposal = Proposal(
+                    typed[query], terms, depth, heads[query], near[query], match, matched, bm25
+                )
                 yield self._personalise(proposal, shoppers[start + query]) if shoppers else proposal
 
     def _personalise(self, proposal: Proposal, shopper: Shopper | None) -> Proposal:
@@ -91,20 +99,24 @@ class Ranker:
         """The union of the three sources, with every source's opinion of every item."""
         remembered, counts = self.memory.recall(query_key(proposal.text), proposal.depth)
         items = np.unique(np.concatenate([proposal.near, proposal.matched, remembered]))
+        if len(items):
+            items = np.union1d(items, self.memory.favourites)
         clicks = np.zeros((len(items), len(CLICKS)), np.float32)
         clicks[items.searchsorted(remembered)] = counts
-        features = [
-            self.vectors.score(proposal.heads, items),
-            proposal.match.signals(items),
-            np.log1p(self.lexical.lengths[items]),
-            np.log1p(self.memory.popularity[items]),
-        ]
-        return Candidates(items, np.column_stack(features), clicks)
-
-    def blended(self, proposal: Proposal) -> tuple[Array, Array]:
-        """The candidates and their anonymous hybrid scores, which are positive."""
-        candidates = self.candidates(proposal)
-        return candidates.items, self.blend.score(candidates)
+        vectors = self.vectors.reconstruct(items)
+        cosines = (vectors @ proposal.heads.T).max(1)
+        signals, coverage = proposal.match.signals(items)
+        terms, habits = self.wording.terms, self.wording.habits
+        titles = terms.items(items)
+        matcher = self.wording.matcher.score(terms.queries(proposal.terms), titles, signals, habits)
+        features = np.column_stack([cosines, signals, np.log1p(self.memory.popularity[items]), matcher])
+        return Candidates(
+            items,
+            np.column_stack([features, consensus(features, vectors)]),
+            clicks,
+            np.where(clicks.any(1), np.inf, relevance(coverage, cosines, proposal.terms, habits)),
+            *exact_and_near(proposal.terms, titles, habits),
+        )
 
     def lifts(self, proposal: Proposal, items: Array) -> Array:
         """How much higher the towers score each item for this shopper than for anyone."""
@@ -119,14 +131,20 @@ class Ranker:
             heads = proposal.heads if proposal.personal_heads is None else proposal.personal_heads
             items, scores = proposal.near, self.vectors.score(heads, proposal.near)
         else:
-            items, scores = self.blended(proposal)
+            found = self.candidates(proposal)
+            items, scores = found.items, self.blend.score(found)
             if self.personaliser and proposal.shopper:
                 scores = tilt(scores, self.lifts(proposal, items), self.personaliser.weight)
-        order = top(scores, len(scores))
-        _, firsts = np.unique(self.groups[items[order]], return_index=True)
-        if len(firsts) < k and proposal.depth <= min(len(items), MAX_DEPTH) and len(items) < len(self.groups):
+            kept = found.relevance >= self.cutoff
+            items, scores = items[kept], exact_first(scores, found.exact, found.near_miss)[kept]
+        best = self.best_of_groups(items, scores)[:k]
+        if len(best) < k and proposal.depth <= min(len(items), MAX_DEPTH) and len(items) < len(self.groups):
             # Sizes and colours of a few products took up the page.
             deeper = self.propose([proposal.text], 4 * proposal.depth, mode, [proposal.shopper])
             return self.order(next(deeper), k, mode)
-        best = order[np.sort(firsts)[:k]]
         return items[best], scores[best]
+
+    def best_of_groups(self, items: Array, scores: Array) -> Array:
+        """The place of each group's best item, best first."""
+        order = top(scores, len(scores))
+        return order[np.sort(np.unique(self.groups[items[order]], return_index=True)[1])]

@@ -12,7 +12,8 @@ MANIFEST = "manifest.json"
 
 # The parts of a release. Stages write them under the same names.
 CATALOG, TOKENIZER, TOWERS, VECTORS = "catalog", "tokenizer", "towers", "vectors"
-LEXICAL, MEMORY, BLEND, METRICS = "lexical", "memory", "blend.json", "metrics.json"
+WORDING, HABITS, MEMORY = "wording", "habits", "memory"
+BLEND, CUTOFF, METRICS = "blend.json", "cutoff.json", "metrics.json"
 # Only a personalised release has these.
 USERS, ITEM_IDS, PERSONAL = "users", "item_ids", "personal.json"
 

@@ -1,7 +1,9 @@
 """Searching a release from Python."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,6 @@ from clicktower.blend import Blend
 from clicktower.catalog import Catalog
 from clicktower.encoder import QueryEncoder
 from clicktower.errors import InputError
-from clicktower.lexical import LexicalIndex
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser
 from clicktower.ranker import MODES, Mode, Ranker
@@ -18,6 +19,7 @@ from clicktower.registry import Registry
 from clicktower.tokens import Tokenizer
 from clicktower.users import ItemIds, Shopper, Users, id_keys
 from clicktower.vectors import VectorIndex
+from clicktower.wording import Wording
 from clicktower.workspace import Workspace
 
 MAX_K = 1000
@@ -50,11 +52,12 @@ class Searcher:
             Tokenizer.load(folder / release.TOKENIZER),
             QueryEncoder(folder / release.TOWERS),
             VectorIndex.load(folder / release.VECTORS),
-            LexicalIndex.load(folder / release.LEXICAL),
+            Wording.load(folder / release.WORDING, folder / release.HABITS),
             ClickMemory.load(folder / release.MEMORY),
             self._catalog.groups,
             Blend.load(folder / release.BLEND),
             Personaliser.load(folder / release.TOWERS, folder / release.PERSONAL) if personal else None,
+            json.loads((folder / release.CUTOFF).read_text())["relevance"],
         )
 
     @classmethod
@@ -88,13 +91,15 @@ class Searcher:
         mode: Mode = "hybrid",
         user: str | None = None,
         recent: Sequence[str] | None = None,
+        cutoff: bool = True,
     ) -> list[Result]:
         """The best k items, best first.
 
         A personalised release uses what it knows of `user`, and adds the `recent` item ids, oldest first, to
         their history. Unknown ids are ignored, and with nothing known the result is the anonymous one.
+        With `cutoff`, hybrid search leaves out what has little to do with the query.
         """
-        return next(self.search_many([query], k, mode, [user], [recent]))
+        return next(self.search_many([query], k, mode, [user], [recent], cutoff))
 
     def search_many(
         self,
@@ -103,6 +108,7 @@ class Searcher:
         mode: Mode = "hybrid",
         users: Sequence[str | None] | None = None,
         recent: Sequence[Sequence[str] | None] | None = None,
+        cutoff: bool = True,
     ) -> Iterator[list[Result]]:
         """The results of each query in turn; faster than one search at a time.
 
@@ -120,6 +126,7 @@ class Searcher:
         nobody = [None] * len(queries)
         shoppers = list(map(self._shopper, users or nobody, recent or nobody))
         cells = self._catalog.cells
+        ranker = self._ranker if cutoff else replace(self._ranker, cutoff=0.0)
         return (
             [
                 Result(item_id=item_id, title=title, score=score)
@@ -127,5 +134,5 @@ class Searcher:
                     cells(items, 0), cells(items, 1), scores.tolist(), strict=True
                 )
             ]
-            for items, scores in self._ranker.rank(queries, k, mode, shoppers)
+            for items, scores in ranker.rank(queries, k, mode, shoppers)
         )

@@ -1,5 +1,6 @@
 """Text to units: Chinese characters, words and numbers, with spelling differences folded away."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -22,6 +23,10 @@ _UNIT = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+# Only with its semicolon: "pens&notes" holds no &not.
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#x[\da-fA-F]{1,6}|[a-zA-Z]{2,8});")
 
 
 @cache
@@ -59,12 +64,13 @@ _FOLDING = _Folding()
 
 
 def fold(text: str) -> str:
-    """Lower case, half width, Simplified Chinese, no accents; cut at MAX_CHARACTERS.
+    """Lower case, half width, Simplified Chinese, no accents or HTML entities; cut at MAX_CHARACTERS.
 
     >>> fold("ＲＴＸ Café 蘋果")
     'rtx cafe 苹果'
     """
-    return unicodedata.normalize("NFC", text[:MAX_CHARACTERS]).translate(_FOLDING)
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text[:MAX_CHARACTERS])
+    return unicodedata.normalize("NFC", text).translate(_FOLDING)
 
 
 def units(texts: Sequence[str]) -> list[str]:

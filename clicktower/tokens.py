@@ -31,10 +31,13 @@ class Kind(IntEnum):
     FIELD = 9  # a value of a categorical field, for the item tower
 
 
+TERMS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER)  # every unit of a text is one term
 KIND_SHIFT = 60
 FIRST_SOUND, LAST_SOUND = 0x3400, 0x9FFF
 MAX_WORD_CHARACTERS = 4
 
+_ONE_TO_TEN = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_NUMBER_WORDS = {word: str(value) for value, word in enumerate(_ONE_TO_TEN, 1)}
 _BASE = 0x9E3779B97F4A7C15
 _MASK = 2**64 - 1
 _END = 15
@@ -66,8 +69,8 @@ def _describe(unit: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return (_END, 0, 0, 0, 0, 0), ()
     if _IS_CHARACTER(unit):
         kind = Kind.CHARACTER
-    elif unit[0].isdigit():
-        stem = unit = unit.replace(",", "")
+    elif unit[0].isdigit() or unit in _NUMBER_WORDS:
+        stem = unit = _NUMBER_WORDS.get(unit, unit.replace(",", ""))
     else:
         # A Stemmer must not be shared between threads, and costs little to make.
         stem, kind = Stemmer.Stemmer("english", 0).stemWord(unit), Kind.STEM
@@ -75,6 +78,17 @@ def _describe(unit: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
     trigrams = tuple(text_hash(marked[start : start + 3]) for start in range(len(marked) - 2))
     written, stemmed = ((text_hash(form), pow(_BASE, len(form), 2**64)) for form in (unit, stem))
     return (kind, ord(unit[0]), *written, *stemmed), trigrams
+
+
+@lru_cache(maxsize=2**16)
+def latin_key(kind: Kind, *words: str) -> np.uint64:
+    """The STEM of one word, or the JOINED token of several."""
+    hashed = 0
+    for place, word in enumerate(words, 1):
+        _, _, *written, stem, stem_shift = _describe(word)[0]
+        value, shift = (stem, stem_shift) if place == len(words) else written
+        hashed = (hashed * shift + value) & _MASK
+    return keys_of(np.array([hashed], np.uint64), _describe(words[0])[0][0] if kind == Kind.STEM else kind)[0]
 
 
 @dataclass(frozen=True)

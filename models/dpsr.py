@@ -28,7 +28,8 @@ class Tower(nn.Module):
             self.layers.append(last)
 
     def forward(self, pooled: Tensor) -> Tensor:
-        unit = F.normalize(pooled, dim=-1)
+        # Words that only queries have start at zero, where the true gradient would stall AdaGrad for good.
+        unit = F.normalize(pooled, dim=-1, eps=0.5 if self.training else 1e-12)
         return F.normalize(unit + self.layers(unit), dim=-1) if self.layers else unit
 
 

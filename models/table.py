@@ -65,18 +65,18 @@ class TokenTable(nn.Module):
 
     def pool(self, bags: Bags, side: int) -> Tensor:
         """Shape (texts, width), for use without gradients."""
-        return _weighted_sums(self.vectors, bags.rows, bags.offsets, self._token_weights(bags, side))
+        return weighted_sums(self.vectors, bags.rows, bags.offsets, self._token_weights(bags, side))
 
     def forward(self, queries: Bags, items: Bags) -> tuple[Tensor, Tensor]:
         """Pool both sides for training. The table's gradient is sparse, with each row in it once."""
         used, places = torch.cat([queries.rows, items.rows]).unique(return_inverse=True)
         offsets = torch.cat([queries.offsets, items.offsets[1:] + len(queries.rows)])
         weights = torch.cat([self._token_weights(queries, QUERY), self._token_weights(items, ITEM)])
-        pooled = _weighted_sums(F.embedding(used, self.vectors, sparse=True), places, offsets, weights)
+        pooled = weighted_sums(F.embedding(used, self.vectors, sparse=True), places, offsets, weights)
         return pooled.tensor_split([len(queries.offsets) - 1])  # type: ignore[return-value]
 
 
-def _weighted_sums(vectors: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+def weighted_sums(vectors: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
     return F.embedding_bag(
         rows, vectors, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
     )

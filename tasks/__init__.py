@@ -8,6 +8,7 @@ STAGES = (
     "pretrain",
     "prepare",
     "mine",
+    "match",
     "train",
     "embed",
     "index",

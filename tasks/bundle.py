@@ -31,7 +31,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     parts = {
         release.CATALOG: workspace.stage("prepare") / release.CATALOG,
         release.TOKENIZER: workspace.stage("prepare") / release.TOKENIZER,
-        release.LEXICAL: workspace.stage("index") / release.LEXICAL,
+        release.WORDING: workspace.stage("match") / release.WORDING,
+        release.HABITS: workspace.stage("match") / release.HABITS / Split.TEST.folder,
         release.TOWERS: Edition.FINAL.towers(workspace),
         release.VECTORS: Edition.FINAL.vector_index(workspace),
     }
@@ -42,7 +43,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
         ItemIds.of(catalog.cells(np.arange(len(catalog)), 0)).save(out / release.ITEM_IDS)
     for part, source in parts.items():
         shutil.copytree(source, out / part, copy_function=_link)
-    shutil.copyfile(workspace.stage("evaluate") / release.BLEND, out / release.BLEND)
+    for part in (release.BLEND, release.CUTOFF):
+        shutil.copyfile(workspace.stage("evaluate") / part, out / part)
     shutil.copyfile(workspace.metrics, out / release.METRICS)
     build_memory(workspace.stage("prepare"), Split.TEST).save(out / release.MEMORY)
     log.info(f"candidate {release.seal(out)}")

@@ -6,9 +6,12 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from clicktower import release
+from clicktower.arrays import top
 from clicktower.catalog import Catalog
 from clicktower.memory import ClickMemory
 from clicktower.tasks.tables import Clicks, Split
+
+FAVOURITES = 30
 
 
 def build_memory(prepared: Path, through: Split) -> ClickMemory:
@@ -18,5 +21,8 @@ def build_memory(prepared: Path, through: Split) -> ClickMemory:
     counts = np.column_stack([clicks.shoppers, clicks.recent])
     popularity = np.zeros((len(Catalog.load(prepared / release.CATALOG)), 2), np.float32)
     np.add.at(popularity, clicks.items, counts)
+    favourites = top(popularity[:, 1], FAVOURITES)
     order = np.lexsort((-clicks.shoppers, -clicks.recent, keys))
-    return ClickMemory(keys[order], clicks.items[order], counts[order], popularity)
+    return ClickMemory(
+        keys[order], clicks.items[order], counts[order], popularity, favourites[popularity[favourites, 1] > 0]
+    )

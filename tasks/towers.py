@@ -1,10 +1,8 @@
 """The towers between stages: built for a kind, saved for a release, and run over many texts."""
 
 import copy
-import io
 import json
 import shutil
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 
@@ -23,6 +21,7 @@ from clicktower.models.transformer import Transformer
 from clicktower.personal import GRAPH_FILE
 from clicktower.readers import QUERY_GRAPH, READER, SETTINGS_FILE, TABLE, PieceReader
 from clicktower.settings import Model
+from clicktower.tasks.graphs import write_graph
 from clicktower.tasks.pretrained import require_transformers
 from clicktower.tasks.tables import IN_BRAND, POSITIONS, Texts, Vocabulary
 from clicktower.token_table import QueryTable
@@ -84,24 +83,7 @@ def item_vectors(towers: Towers, items: Texts) -> Array:
 
 
 def _write_graph(export: Export, path: Path) -> None:
-    axes = {
-        name: {0: "queries"} | ({1: f"{name}_length"} if name in export.ragged else {})
-        for name in (*export.inputs, "output")
-    }
-    graph = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but its successor is many seconds slower and records file paths.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            export.module,
-            tuple(export.inputs.values()),
-            graph,  # type: ignore[arg-type]
-            input_names=list(export.inputs),
-            output_names=["output"],
-            dynamic_axes=axes,
-            dynamo=False,
-        )
-    path.write_bytes(graph.getvalue())
+    write_graph(export.module, export.inputs, {name: {1: f"{name}_length"} for name in export.ragged}, path)
 
 
 @torch.no_grad()

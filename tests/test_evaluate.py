@@ -38,9 +38,8 @@ def by_ir_measures(rankings, judgements):
 
 def random_candidates(random, size=8, clicks=0.0):
     features = random.random((size, len(FEATURES)), np.float32)
-    return Candidates(
-        np.arange(size), features, random.poisson(clicks, (size, len(CLICKS))).astype(np.float32)
-    )
+    counts, nothing = random.poisson(clicks, (size, len(CLICKS))).astype(np.float32), np.zeros(size, bool)
+    return Candidates(np.arange(size), features, counts, np.ones(size), nothing, nothing)
 
 
 @given(
@@ -127,5 +126,5 @@ def test_a_log_that_never_repeats_a_click_turns_the_memory_down_and_is_published
     once = rows.aggregate("min(timestamp), query, item_id").fetchall()
     shutil.rmtree(folder)
     write_table(folder / "log.csv", once, "timestamp,query,item_id")
-    metrics = json.loads(run_stages(simulated_copy, **QUICK).metrics.read_text())
-    assert metrics["hybrid"]["ndcg@10"] > metrics["bm25"]["ndcg@10"]
+    blend = Searcher.open(run_stages(simulated_copy, **QUICK).root)._ranker.blend
+    assert (blend.click_weights < 0.01).all()

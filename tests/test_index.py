@@ -9,7 +9,7 @@ import pytest
 from clicktower.settings import Index
 from clicktower.tasks.chinese import make_tokenizer
 from clicktower.tasks.index import vectors as building
-from clicktower.tasks.index.lexical import build_lexical_index
+from clicktower.tasks.match.lexical import build_lexical_index
 from clicktower.tasks.prepare.titles import tokenize_catalog
 from clicktower.vectors import VectorIndex
 
@@ -31,7 +31,7 @@ def test_bm25_on_paper():
     items, scores = match.search(10)
     assert items.tolist() == [0, 2]
     assert scores.tolist() == pytest.approx(expected)
-    terms = match.signals(np.arange(3))[:, 0] * math.sqrt(1 + idf)
+    terms = match.signals(np.arange(3))[0][:, 0] * math.sqrt(1 + idf)
     assert terms.tolist() == pytest.approx([expected[0], 0, expected[1]])
 
 

@@ -113,7 +113,7 @@ def test_sizes_of_one_product_are_one_result_and_the_page_still_fills(shop, mode
 
 
 def test_k_beyond_the_catalog_gives_each_product_once(shop):
-    found = ids(shop.search("红色", k=1000))
+    found = ids(shop.search("红色", k=1000, cutoff=False))
     assert len(found) == len(set(found)) == len(catalog_rows()) - 149
 
 

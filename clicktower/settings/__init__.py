@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 from clicktower.settings.inputs import Columns, Data, Validate
 from clicktower.settings.kinds import filled
 from clicktower.settings.learning import Mine, Model, Prepare, Pretrain, Train
-from clicktower.settings.releasing import Evaluate, Index, Publish
+from clicktower.settings.releasing import Evaluate, Index, Match, Publish
 from clicktower.settings.values import STRICT
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Data",
     "Evaluate",
     "Index",
+    "Match",
     "Mine",
     "Model",
     "Prepare",
@@ -36,6 +37,7 @@ class Settings:
     pretrain: Pretrain = Field(default_factory=Pretrain)
     prepare: Prepare = Field(default_factory=Prepare)
     mine: Mine = Field(default_factory=Mine)
+    match: Match = Field(default_factory=Match)
     model: Model = Field(default_factory=Model)
     train: Train = Field(default_factory=Train)
     index: Index = Field(default_factory=Index)

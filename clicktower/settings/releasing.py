@@ -5,7 +5,15 @@ from typing import Annotated
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from clicktower.settings.values import STRICT, Size
+from clicktower.settings.values import STRICT, Count, Share, Size
+
+
+@dataclass(frozen=True, config=STRICT)
+class Match:
+    """The matcher, which learns how a query's terms should lie in a title."""
+
+    epochs: Count = Field(default=4, description="0 leaves it out")
+    max_queries: Size = Field(default=20_000, description="to train on, drawn from a larger log")
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -24,6 +32,9 @@ class Evaluate:
 
     min_searches: Annotated[int, Field(strict=True, ge=2)] = Field(
         default=200, description="with fewer test searches, the blend is fixed and not compared"
+    )
+    cutoff_cost: Share = Field(
+        default=0.003, description="nDCG@10 that the relevance cut-off may lose on validation searches"
     )
 
 

@@ -1,8 +1,8 @@
-"""The evaluate stage: fit the blend on validation searches, then score test searches beside BM25."""
+"""The evaluate stage: fit the blend and the cut-off on validation searches, then score test searches."""
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 
 from clicktower import release
 from clicktower.arrays import Array
-from clicktower.blend import Blend
+from clicktower.blend import Blend, Candidates
 from clicktower.catalog import Catalog
 from clicktower.encoder import QueryEncoder
-from clicktower.lexical import LexicalIndex
 from clicktower.memory import ClickMemory
-from clicktower.ranker import MODES, Proposal, Ranker
+from clicktower.ranker import MODES, Mode, Proposal, Ranker
 from clicktower.settings import Settings
 from clicktower.tasks.editions import Edition, trained_editions
+from clicktower.tasks.evaluate.cutoff import calibrate_cutoff
 from clicktower.tasks.evaluate.fit import fit_blend
 from clicktower.tasks.evaluate.health import find_faults
 from clicktower.tasks.evaluate.personal import evaluate_personal
@@ -28,6 +28,7 @@ from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import Searches, Split, is_personal
 from clicktower.tokens import Tokenizer
 from clicktower.vectors import TUNING_FILE, VectorIndex
+from clicktower.wording import Wording
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -36,22 +37,21 @@ Judged = list[dict[int, int]]
 
 
 def _by_query(
-    ranker: Ranker, searches: Searches, texts: pa.ChunkedArray, what: str
+    ranker: Ranker, searches: Searches, texts: pa.ChunkedArray, mode: Mode, what: str
 ) -> Iterator[tuple[Proposal, Judged]]:
     """Each distinct query's proposal, with the judgements of its searches."""
     judged: dict[int, Judged] = {}
     for query, gains in zip(searches.queries.tolist(), searches.judgements(ranker.groups), strict=True):
         judged.setdefault(query, []).append(gains)
-    proposals = ranker.propose(texts.take(list(judged)).to_pylist())
+    proposals = ranker.propose(texts.take(list(judged)).to_pylist(), mode=mode)
     return zip(progress(proposals, what, len(judged)), judged.values(), strict=True)
 
 
-def fit_on(ranker: Ranker, searches: Searches, texts: pa.ChunkedArray) -> Blend | None:
+def fit_on(groups_of_items: Array, searches: Sequence[tuple[Candidates, Judged]]) -> Blend | None:
     """None when no source proposed any clicked item."""
     candidates, chosen = [], []
-    for proposal, judged in _by_query(ranker, searches, texts, "fitting the blend"):
-        found = ranker.candidates(proposal)
-        groups, votes = ranker.groups[found.items], np.zeros(len(found.items))
+    for found, judged in searches:
+        groups, votes = groups_of_items[found.items], np.zeros(len(found.items))
         for gains in judged:
             vote = np.sum([(groups == group) * gain for group, gain in gains.items()], axis=0)
             votes += vote / max(vote.sum(), 1)
@@ -64,10 +64,12 @@ def fit_on(ranker: Ranker, searches: Searches, texts: pa.ChunkedArray) -> Blend 
 def score_on(ranker: Ranker, searches: Searches, texts: pa.ChunkedArray) -> dict[str, Array]:
     """For each mode, an array of shape (searches, METRICS), from ranking the whole catalog."""
     scores: dict[str, list[list[float]]] = {mode: [] for mode in MODES}
-    for proposal, judged in _by_query(ranker, searches, texts, "scoring"):
-        for mode in MODES:
-            ranked = ranker.groups[ranker.order(proposal, 100, mode)[0]].tolist()
-            scores[mode] += [[metric(ranked, gains) for metric in METRICS.values()] for gains in judged]
+    # BM25 takes the query as typed, and the other two share one proposal.
+    for modes in (MODES[:2], MODES[2:]):
+        for proposal, judged in _by_query(ranker, searches, texts, modes[0], f"scoring {modes[0]}"):
+            for mode in modes:
+                ranked = ranker.groups[ranker.order(proposal, 100, mode)[0]].tolist()
+                scores[mode] += [[metric(ranked, gains) for metric in METRICS.values()] for gains in judged]
     return {mode: np.array(rows) for mode, rows in scores.items()}
 
 
@@ -80,7 +82,7 @@ def summarise(scores: dict[str, Array]) -> dict[str, Any]:
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
-    prepared, indexed = workspace.stage("prepare"), workspace.stage("index")
+    prepared, matched, indexed = map(workspace.stage, ("prepare", "match", "index"))
     edition = trained_editions(workspace)[0]  # the scored one, unless nothing is held out to score it on
     texts = pq.ParquetFile(prepared / "queries.parquet").read(["text"])["text"]
     validation, test = (
@@ -90,15 +92,19 @@ def run(workspace: Workspace, settings: Settings) -> None:
         Tokenizer.load(prepared / release.TOKENIZER),
         QueryEncoder(edition.towers(workspace)),
         VectorIndex.load(edition.vector_index(workspace)),
-        LexicalIndex.load(indexed / release.LEXICAL),
+        Wording.load(matched / release.WORDING, matched / release.HABITS / Split.TRAIN.folder),
         ClickMemory.load(indexed / release.MEMORY / Split.TRAIN.folder),
         Catalog.load(prepared / release.CATALOG).groups,
         Blend.fixed(),
     )
     faults = find_faults(workspace, settings.seed)
     enough = min(len(validation), len(test)) >= settings.evaluate.min_searches
-    fitted = fit_on(ranker, validation, texts) if enough and not faults else None
+    proposals = _by_query(ranker, validation, texts, "hybrid", "fitting") if enough and not faults else ()
+    found = [(ranker.candidates(proposal), judged) for proposal, judged in proposals]
+    fitted = fit_on(ranker.groups, found)
     validating = replace(ranker, blend=fitted or ranker.blend)
+    cutoff = calibrate_cutoff(validating, found, settings.evaluate.cutoff_cost)
+    (workspace.output("evaluate") / release.CUTOFF).write_text(json.dumps({"relevance": cutoff}) + "\n")
     ranker = replace(validating, memory=ClickMemory.load(indexed / release.MEMORY / Split.VALIDATION.folder))
     ranker.blend.save(workspace.output("evaluate") / release.BLEND)
 
@@ -109,7 +115,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
             log.info(
                 f"{mode:<6} " + "  ".join(f"{name} {value:.4f}" for name, value in metrics[mode].items())
             )
-    log.info(f"{len(test):,} test searches, {metrics['blend']} blend")
+    metrics["cutoff"] = cutoff
+    log.info(f"{len(test):,} test searches, {metrics['blend']} blend, cut-off at relevance {cutoff}")
     if is_personal(prepared) and not faults:
         metrics["personal"] = evaluate_personal(workspace, edition, validating, ranker, texts)
     metrics["index_recall@100"] = json.loads(

@@ -68,7 +68,8 @@ def likeliest_weight(searches: Sequence[tuple[Array, Array, Array]]) -> float:
 def fit_weight(ranker: Ranker, validation: KnownSearches) -> float:
     searches = []
     for proposal, judged in validation.proposals(ranker, "fitting personalisation"):
-        items, scores = ranker.blended(proposal)
+        found = ranker.candidates(proposal)
+        items, scores = found.items, ranker.blend.score(found)
         clicked = np.isin(ranker.groups[items], list(judged))
         if clicked.any():
             searches.append((scores, ranker.lifts(proposal, items), clicked))

@@ -1,4 +1,4 @@
-"""The index stage: the three sources of candidates."""
+"""The index stage: the FAISS index and the click memory."""
 
 import logging
 
@@ -6,11 +6,10 @@ from clicktower import release
 from clicktower.arrays import load_array
 from clicktower.settings import Settings
 from clicktower.tasks.editions import trained_editions
-from clicktower.tasks.index.lexical import build_lexical_index
 from clicktower.tasks.index.vectors import build_vector_index
 from clicktower.tasks.memory import build_memory
 from clicktower.tasks.probes import encode_probes
-from clicktower.tasks.tables import Split, Titles
+from clicktower.tasks.tables import Split
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -18,7 +17,6 @@ log = logging.getLogger(__name__)
 
 def run(workspace: Workspace, settings: Settings) -> None:
     prepared, out = workspace.stage("prepare"), workspace.output("index")
-    build_lexical_index(Titles.load(prepared / "titles")).save(out / release.LEXICAL)
     # Validation and test searches each meet a memory of only what came before them.
     for split in (Split.TRAIN, Split.VALIDATION):
         build_memory(prepared, split).save(out / release.MEMORY / split.folder)

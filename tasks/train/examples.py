@@ -11,6 +11,9 @@ from clicktower.tasks.tables import Clicks, Supervision
 NO_ITEM = -1
 # The share of a click's weight that fades with age, and the power that stops head queries filling epochs.
 FADING, DAMPING = 0.9, 0.75
+# Added to every item's clicks in the popularity correction. Without them, one chance click would make an item
+# several times as likely as its unclicked twin.
+PRESUMED_CLICKS = 5
 
 
 def pair_keys(queries: Array, items: Array) -> Array:
@@ -65,7 +68,9 @@ class Examples:
         self.positives = csr_array(
             (np.ones(len(items), bool), (queries, groups[items])), (query_count, len(groups))
         )
-        self.item_shares = np.bincount(items, weights, len(groups)) / max(weights.sum(), 1e-9)
+        self.item_shares = (np.bincount(items, weights, len(groups)) + PRESUMED_CLICKS) / max(
+            weights.sum(), 1e-9
+        )
 
         self.negatives = self.pool(mined.queries[bad], mined.items[bad])
 

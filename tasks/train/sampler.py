@@ -16,7 +16,7 @@ from clicktower.tasks.train.shoppers import Shoppers, ShopperSampler
 # A warm-up query keeps about this share of its title, in runs of this many units.
 KEPT_SHARE, RUN_UNITS = 0.2, 3
 # Tokens left out of an item at each step, so that the towers cannot memorise it.
-ITEM_DROPOUT = 0.15
+ITEM_DROPOUT = 0.1
 # A small shop's epoch is cut into smaller batches, and goes round its examples again if they are very few.
 MIN_STEPS, MIN_EXAMPLES = 8, 128
 

@@ -1,4 +1,4 @@
-"""The towers before training: random, or started from the pretrain stage's model."""
+"""The towers before training: random, or started from the catalog or the pretrain stage's model."""
 
 import json
 import logging
@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.sparse import csr_array
 
+from clicktower.models.dpsr import Dpsr
 from clicktower.models.personal import PersonalTower
-from clicktower.models.table import TokenTable
+from clicktower.models.table import TokenTable, weighted_sums
 from clicktower.models.towers import Towers
 from clicktower.readers import PieceReader
 from clicktower.settings import Settings
 from clicktower.tasks.pretrained import ENCODER, PIECE_VECTORS
-from clicktower.tasks.tables import SPELLINGS_FILE, Split, Vocabulary, is_personal
+from clicktower.tasks.tables import SPELLINGS_FILE, Split, Texts, Vocabulary, is_personal
 from clicktower.tasks.towers import new_towers, new_transformer
 from clicktower.users import NO_VALUE, Users
 from clicktower.workspace import Workspace
@@ -22,6 +24,32 @@ from clicktower.workspace import Workspace
 log = logging.getLogger(__name__)
 
 MAX_WORD_PIECES = 16
+SAMPLED_TITLES = 100_000
+# The rest of a vector stays random, which keeps apart the tokens that always occur together.
+CATALOG_SHARE = 0.85
+
+
+@torch.no_grad()
+def start_from_catalog(table: TokenTable, items: Texts, seed: int) -> None:
+    """Turn the random vectors towards the main directions of the titles, as latent semantic analysis does.
+
+    Random vectors spend the width on every mix of tokens alike. These spend it on the mixes that titles
+    have, so unrelated texts collide less and tokens that keep the same company start close.
+    """
+    titles = items.take(np.sort(np.random.default_rng(seed).permutation(len(items))[:SAMPLED_TITLES]))
+    started = table.vectors.any(1)
+    weights = (table.prior * started).numpy()[titles.tokens]
+    weights /= np.sqrt(np.bincount(titles.owners(), weights**2) + 1e-9)[titles.owners()]
+    by_title = csr_array((weights, titles.tokens, titles.offsets), (len(titles), len(started)))
+    found: torch.Tensor = table.vectors
+    for matrix in (by_title, by_title.tocsc()):
+        rows, offsets = (torch.from_numpy(part).long() for part in (matrix.indices, matrix.indptr))
+        found = weighted_sums(found, rows, offsets, torch.from_numpy(matrix.data))
+    # Whitened, or the commonest few directions would drown the rest.
+    spreads, directions = torch.linalg.eigh((found.T @ found).double())
+    whitening = directions * (spreads.clamp(min=0) + 1e-6 * spreads[-1] + 1e-12).rsqrt() @ directions.T
+    found = F.normalize(found @ whitening.float(), dim=1)
+    table.vectors.copy_(F.normalize(found.mul_(CATALOG_SHARE).add_(table.vectors, alpha=1 - CATALOG_SHARE)))
 
 
 @torch.no_grad()
@@ -60,7 +88,9 @@ def start_towers(workspace: Workspace, vocabulary: Vocabulary, settings: Setting
         towers = new_transformer(pretrained / ENCODER, pretrained, settings.model, weights=True)
     else:
         towers = new_towers(vocabulary, settings.model)
-        if settings.pretrained:
+        if isinstance(towers, Dpsr):
+            start_from_catalog(towers.table, Texts.load(prepared / "item_bags"), settings.seed)
+        elif settings.pretrained:
             rows = json.loads((prepared / "vocabulary" / SPELLINGS_FILE).read_text())
             log.info(
                 f"{start_from_bert(towers.table, rows, pretrained):,} words start from {settings.pretrained}"

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 PERSONAL_RATE, TASTE_EPOCHS = 0.012, 1
 # A smaller gain on validation is noise, and the earlier epoch has memorised less.
 MIN_GAIN = 0.002
+# A query cut from a title fits many others too, so warm-up runs at a higher temperature.
+WARMUP_SOFTNESS = 1.4
 
 
 class Trainer:
@@ -42,13 +45,18 @@ class Trainer:
         self.towers.requires_grad_(True)
 
     def _epoch(
-        self, towers: Towers, name: str, steps: list[Array], make_batch: Callable[[Array], Batch]
+        self,
+        towers: Towers,
+        name: str,
+        steps: list[Array],
+        make_batch: Callable[[Array], Batch],
+        settings: Train,
     ) -> float:
         total = torch.zeros((), device=self.towers.device)
         towers.train()
         self.has_learned = True
         for places in progress(steps, name):
-            loss = batch_loss(towers, make_batch(places), self.settings)
+            loss = batch_loss(towers, make_batch(places), settings)
             if loss.requires_grad:  # not where only tastes are trained and the batch has no known shopper
                 loss.backward()
             for optimizer in self.optimizers:
@@ -60,10 +68,11 @@ class Trainer:
         """Train on queries cut from titles."""
         items = len(sampler.items)
         weights = np.full(items, min(1.0, self.settings.max_warmup_items / items))
+        settings = replace(self.settings, temperature=WARMUP_SOFTNESS * self.settings.temperature)
         with self._only(self.towers.warmed_up()):
             for epoch in range(1, self.settings.warmup_epochs + 1):
                 name, steps = f"warm-up {epoch}", sampler.epoch(weights)
-                loss = self._epoch(self.towers.stand_in(), name, steps, sampler.title_batch)
+                loss = self._epoch(self.towers.stand_in(), name, steps, sampler.title_batch, settings)
                 log.info(f"{name}: loss {loss:.3f}")
 
     def settle_tastes(self, sampler: Sampler) -> None:
@@ -84,7 +93,11 @@ class Trainer:
             if sampler.shoppers:
                 sampler.shoppers.refresh(lambda rows: item_vectors(self.towers, sampler.items.take(rows)))
             loss = self._epoch(
-                self.towers, f"{name} {epoch}", sampler.epoch(sampler.examples.weights), sampler.click_batch
+                self.towers,
+                f"{name} {epoch}",
+                sampler.epoch(sampler.examples.weights),
+                sampler.click_batch,
+                self.settings,
             )
             score = validation(self.towers) if validation else None
             curve.append(

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from clicktower.lexical import K1, TERMS, B, LexicalIndex, idf
+from clicktower.lexical import K1, B, LexicalIndex, idf
 from clicktower.tasks.tables import Titles
-from clicktower.tokens import kinds_of
+from clicktower.tokens import TERMS, kinds_of
 
 
 def build_lexical_index(titles: Titles) -> LexicalIndex:
