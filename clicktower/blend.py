@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clicktower.arrays import Array, top
+from clicktower.arrays import Array
 from clicktower.lexical import SIGNALS
 
 NAMES = (
@@ -23,8 +23,12 @@ NAMES = (
     "popularity",
     "recent_popularity",
     "matcher",
-    "consensus",
-    "wide_consensus",
+    "towers_rank",
+    "matcher_rank",
+    "every_term",
+    "lacking_terms",
+    "near_leaders",
+    "crowding",
 )
 # The fixed weights: mostly BM25, with help from the towers. A fit leaves them only as far as evidence pulls.
 FEATURES = dict.fromkeys(NAMES, 0.0) | {
@@ -40,24 +44,13 @@ FEATURES = dict.fromkeys(NAMES, 0.0) | {
     "matched_sound_pairs": 0.2,
 }
 CLICKS = {"clicks": 0.1, "recent_clicks": 1.0}
-LEADERS = 30
 
 
-def consensus(features: Array, vectors: Array) -> Array:
-    """Shape (items, 2): how like the leading candidates each one is, itself apart, narrowly and widely.
-
-    The leaders are chosen by the fixed weights of the features so far. An item that shares few words with
-    the query gains when it is the same sort of thing as those that share many.
-    """
-    logits = features @ np.array(list(FEATURES.values()), np.float32)[: features.shape[1]]
-    leaders = top(logits, LEADERS)
-    weights = np.exp(np.outer(np.array([1, 0.4], np.float32), logits[leaders] - logits.max(initial=-np.inf)))
-    own = np.zeros((len(features), 2), np.float32)
-    own[leaders] = weights.T
-    likeness = (
-        vectors @ (weights @ vectors[leaders]).T - own * np.einsum("ij,ij->i", vectors, vectors)[:, None]
-    )
-    return likeness / (weights.sum(1) - own + 1e-3)
+def rough_logits(features: Array, matcher: Array) -> Array:
+    """A first order of the candidates, from the leading columns of their features and with no fitting."""
+    if matcher.any():
+        return 4 * features[:, 0] + 0.7 * matcher
+    return features @ np.array(list(FEATURES.values()), np.float32)[: features.shape[1]]
 
 
 @dataclass(frozen=True)

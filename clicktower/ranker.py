@@ -7,13 +7,14 @@ from typing import Literal, get_args
 import numpy as np
 
 from clicktower.arrays import Array, top
-from clicktower.blend import CLICKS, Blend, Candidates, consensus
+from clicktower.blend import CLICKS, Blend, Candidates, rough_logits
 from clicktower.encoder import QueryEncoder
+from clicktower.features import log_ranks, neighbourhood, term_closeness
 from clicktower.lexical import Match
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser, tilt
 from clicktower.relevance import exact_and_near, exact_first, relevance
-from clicktower.text import query_key
+from clicktower.text import query_key, units
 from clicktower.tokens import Tokenizer
 from clicktower.users import Shopper
 from clicktower.vectors import VectorIndex
@@ -35,7 +36,8 @@ class Proposal:
     """One query, and the items that the towers and BM25 each put in their top `depth`."""
 
     text: str  # as typed
-    terms: Array  # rows of its terms, as corrected
+    corrected: str
+    terms: Array  # rows of the corrected query's terms
     depth: int
     heads: Array
     near: Array
@@ -83,7 +85,7 @@ class Ranker:
                 match, terms = self.wording.lexical.match(keys), self.wording.terms.of_query(keys)
                 matched, bm25 = (NOTHING, NOTHING) if mode == "dense" else match.search(depth)
                 proposal = Proposal(
-                    typed[query], terms, depth, heads[query], near[query], match, matched, bm25
+                    typed[query], texts[query], terms, depth, heads[query], near[query], match, matched, bm25
                 )
                 yield self._personalise(proposal, shoppers[start + query]) if shoppers else proposal
 
@@ -110,9 +112,19 @@ class Ranker:
         titles = terms.items(items)
         matcher = self.wording.matcher.score(terms.queries(proposal.terms), titles, signals, habits)
         features = np.column_stack([cosines, signals, np.log1p(self.memory.popularity[items]), matcher])
+        alone = units([proposal.corrected])[: len(proposal.terms)]
+        closeness = np.zeros((len(items), 0))
+        if alone:
+            closeness = vectors @ self.encoder.encode(alone, self.tokenizer(alone)).mean(1).T
+        held = (titles.rows[:, :, None] == proposal.terms).any(1)
+        further = [
+            log_ranks(np.column_stack([cosines, matcher])),
+            term_closeness(closeness, held, habits.column("rarity")[proposal.terms]),
+            neighbourhood(rough_logits(features, matcher), vectors),
+        ]
         return Candidates(
             items,
-            np.column_stack([features, consensus(features, vectors)]),
+            np.column_stack([features, *further]).astype(np.float32),
             clicks,
             np.where(clicks.any(1), np.inf, relevance(coverage, cosines, proposal.terms, habits)),
             *exact_and_near(proposal.terms, titles, habits),

@@ -12,7 +12,7 @@ from clicktower.settings.values import STRICT, Count, Share, Size
 class Match:
     """The matcher, which learns how a query's terms should lie in a title."""
 
-    epochs: Count = Field(default=4, description="0 leaves it out")
+    epochs: Count = Field(default=3, description="0 leaves it out")
     max_queries: Size = Field(default=20_000, description="to train on, drawn from a larger log")
 
 

@@ -9,7 +9,7 @@ from clicktower.arrays import Array, offsets_of
 from clicktower.blend import CLICKS, FEATURES, Blend, Candidates
 
 # A match never counts against an item, and neither does a click.
-FREE = ("title_length", "title_rarity", "consensus", "wide_consensus")
+FREE = ("title_length", "title_rarity", "crowding")
 CLICK_BOUNDS = (1e-4, 10.0)
 # The pull towards the fixed weights: per standard deviation of a feature, and per e-fold of a click weight.
 # It alone sets the click weights where no validation query was seen before, as in a split by query.
