@@ -57,6 +57,7 @@ stages:
     params:
       - seed
       - prepare
+      - data.timezone
       - pretrain.model
       - model.kind
       - model.max_length

@@ -75,6 +75,7 @@ prepare:
   max_held_out: 4000            # searches in each of the two, at most
   max_vocabulary: 100000        # tokens with a vector of their own
   half_life_days: 7.0           # age at which a click counts half as recent
+  max_day_factor: 3.0           # a day's clicks weigh at most this many times those of the days around it
 
 # An item is skipped when it was shown above a click and not clicked.
 mine:

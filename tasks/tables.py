@@ -32,7 +32,7 @@ class Clicks(Stored):
 
     queries: Array
     items: Array
-    shoppers: Array  # how many clicked it
+    shoppers: Array  # how many clicked it, weighted for carts, purchases, positions and sale days
     recent: Array  # the same, with older clicks counting less
 
 

@@ -129,7 +129,7 @@ def test_test_searches_touch_nothing_that_scores_them(tmp_path):
         return run_stages(shop, last="bundle", **QUICK)
 
     one, other = build("one", 0, "kind"), build("other", 4, "unheard")
-    for part in ("mine/train", "index/vectors/scored", "index/memory", "index/lexical", "evaluate"):
+    for part in ("mine/train", "index/vectors/scored", "index/memory", "match/wording/lexical", "evaluate"):
         assert contents(one.stage(part)) == contents(other.stage(part)) != {}, part
     tables = [QueryTable.load(Edition.SCORED.towers(shop) / "table") for shop in (one, other)]
     tokens = make_tokenizer()(["kind 3", "unheard"])

@@ -59,8 +59,8 @@ def test_robots_are_set_aside_but_not_crowds_or_keen_customers(empty):
     robots += [(START + timedelta(seconds=8 * n), "repeater", "thing 1", 1) for n in range(10_000)]
     empty.write("catalog/c.csv", "item_id,title\n" + "".join(f"{n},thing {n}\n" for n in range(100)))
     empty.write("clicks/d.csv", log(people + robots)).run()
-    assert Counter(empty.rows("clicks", "user_id")) == Counter((row[1],) for row in people)
-    assert empty.set_aside() == {"robot": len(robots)}
+    assert Counter(empty.rows("clicks", "user_id")) == Counter((row[1],) for row in [*people, robots[-1]])
+    assert empty.set_aside() == {"robot": len(robots) - 1}
 
 
 def test_the_window_is_counted_in_the_shops_days_from_the_newest_real_one(shop):

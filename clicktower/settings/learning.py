@@ -25,6 +25,9 @@ class Prepare:
     max_held_out: Size = Field(default=4000, description="searches in each of the two, at most")
     max_vocabulary: Size = Field(default=100_000, description="tokens with a vector of their own")
     half_life_days: Positive = Field(default=7.0, description="age at which a click counts half as recent")
+    max_day_factor: Annotated[float, Field(strict=True, ge=1)] = Field(
+        default=3.0, description="a day's clicks weigh at most this many times those of the days around it"
+    )
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> "Prepare":

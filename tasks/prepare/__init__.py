@@ -23,10 +23,9 @@ log = logging.getLogger(__name__)
 def run(workspace: Workspace, settings: Settings) -> None:
     settings = settings.filled()
     validated, out = workspace.stage("validate"), workspace.output("prepare")
+    snapshot = workspace.stage("snapshot") / TEXT_FILE
     with connect(workspace) as db:
-        clicks = SplitLog(
-            db, validated, settings.prepare, settings.seed, workspace.stage("snapshot") / TEXT_FILE
-        )
+        clicks = SplitLog(db, validated, settings.prepare, settings.seed, snapshot, settings.data.timezone)
         queries = clicks.queries()
         clicks.write_evidence(out / "evidence")
         for split in Split:

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from clicktower.arrays import offsets_of
+from clicktower.arrays import gather, offsets_of
 from clicktower.settings import Prepare
 from clicktower.tasks.database import read_parquet
+from clicktower.tasks.prepare.positions import BANDS, examination, resample
 from clicktower.tasks.tables import Clicks, Pairs, Searches, Split
 from clicktower.text import query_key
 
@@ -22,6 +23,8 @@ MIN_SEARCHES = 200
 # No one shopper or search clicks this many different results and this share of all those clicked.
 PLACEHOLDER_PAIRS, PLACEHOLDER_SHARE = 50, 0.1
 UNCLICKED_PER_QUERY = 20
+# In a shop with fewer clicks a day, a busy day is chance.
+LEAST_USUAL_DAY = 20
 
 
 def held_out_sizes(searches: int, settings: Prepare) -> tuple[int, int]:
@@ -49,9 +52,10 @@ class SplitLog:
         settings: Prepare,
         seed: int,
         snapshot: Path | None = None,
+        timezone: str = "UTC",
     ) -> None:
         """No search that the `snapshot` file has seen is held out."""
-        self.db, self.settings = db, settings
+        self.db, self.settings, self.timezone = db, settings, timezone
         for table in ("catalog", "clicks", "labels"):
             read_parquet(db, validated / f"{table}.parquet").create_view(f"raw_{table}")
         self.timed = bool(self._count("SELECT count(timestamp) FROM raw_clicks"))
@@ -60,6 +64,7 @@ class SplitLog:
         self._read()
         self.searches = self._count("SELECT count(DISTINCT unit) FROM first_clicks")
         self._split(seed, self._unseen_by(snapshot))
+        self._weigh_positions()
 
     def _unseen_by(self, snapshot: Path | None) -> str:
         """SQL for a group of first clicks: true where a pretrained model cannot have learned from it."""
@@ -93,6 +98,9 @@ class SplitLog:
         texts = found.to_arrow_table()["query"]
         keys = pa.array(map(query_key, texts.to_pylist()), pa.int64())
         self.db.register("keyed", pa.table({"query": texts, "key": keys}))
+        # Positions count from 0 in some logs.
+        first = self._count("SELECT least(min(position), 1) FROM raw_clicks")
+        band = " + ".join(f"(position >= {rank - 1 + first})::INTEGER" for rank in BANDS[1:])
         self.db.execute(f"""
             CREATE TABLE spellings AS SELECT query, key FROM keyed WHERE key <> 0;
             CREATE TABLE items AS SELECT item_id, file_row_number::INTEGER AS item FROM raw_catalog;
@@ -105,15 +113,16 @@ class SplitLog:
                                       {self._without_placeholders("search_id")})
                     FROM raw_clicks
                 )
-                SELECT key, item, timestamp, position, clicked, user_id,
+                SELECT key, item, timestamp, position, {band} AS band, clicked, weight, user_id,
                        coalesce(search_id, user_id) IS NOT NULL OR timestamp IS NOT NULL AS has_search,
                        hash(key, user_id, search_id, if(search_id IS NULL, timestamp, NULL)) AS search,
                        if(coalesce(user_id, search_id) IS NULL, hash(file_row_number),
                           hash(user_id IS NULL, coalesce(user_id, search_id))) AS shopper
                 FROM log JOIN spellings USING (query) JOIN items USING (item_id);
-            -- However often a shopper repeats a click, it counts once.
+            -- However often a shopper repeats a click, it counts once, as the furthest step taken.
             CREATE TABLE first_clicks AS
-                SELECT key, item, min(timestamp) AS timestamp, min((timestamp, {self.unit}))[2] AS unit
+                SELECT key, item, min(timestamp) AS timestamp, min((timestamp, {self.unit}))[2] AS unit,
+                       max(weight)::DOUBLE AS weight, min((timestamp, band))[2] AS band
                 FROM shown WHERE clicked GROUP BY key, item, shopper;
         """)
 
@@ -131,7 +140,8 @@ class SplitLog:
                        if(number <= {test}, {Split.TEST}, {Split.VALIDATION}) AS split
                 FROM taken;
             CREATE VIEW clicks AS
-                SELECT key, item, first_clicks.timestamp, number, coalesce(split, {Split.TRAIN}) AS split
+                SELECT key, item, first_clicks.timestamp, weight, band, number,
+                       coalesce(split, {Split.TRAIN}) AS split
                 FROM first_clicks LEFT JOIN held_out USING (unit);
             -- Where a whole query is held out, its labels are too.
             CREATE VIEW split_labels AS
@@ -151,38 +161,99 @@ class SplitLog:
             GROUP BY key, split, queries.query ORDER BY queries.query
         """).to_arrow_table()
 
+    def _weigh_positions(self) -> None:
+        """Create `boosts`: what makes up for the looks that each band gets, as known through each split."""
+        self.db.execute(f"""
+            CREATE TABLE tallies AS
+                SELECT hash(key, item) AS pair, band, count(DISTINCT shopper) AS views,
+                       count(DISTINCT shopper) FILTER (clicked) AS clicks,
+                       {self._is_held_out()}::INTEGER + {self._is_held_out(Split.TEST)}::INTEGER AS split
+                FROM shown WHERE band IS NOT NULL GROUP BY pair, band, split;
+            CREATE TABLE boosts (through INTEGER, band INTEGER, boost DOUBLE)
+        """)
+        for through in Split:
+            tallies = self.db.sql(f"""
+                SELECT dense_rank() OVER (ORDER BY pair) AS pairs, band AS bands,
+                       sum(views)::DOUBLE AS views, sum(clicks)::DOUBLE AS clicks
+                FROM tallies WHERE split <= {through} GROUP BY pair, band ORDER BY pair, band
+            """).fetchnumpy()
+            looks = examination(**{name: np.asarray(column) for name, column in tallies.items()})
+            self.db.execute(
+                f"INSERT INTO boosts SELECT {through}, unnest(range({len(BANDS)})), unnest(?::DOUBLE[])",
+                [(1 / looks).round(4).tolist()],
+            )
+        if looks[-1] < 1:
+            shares = ", ".join(f"{look:.0%} at {rank}" for rank, look in zip(BANDS[:5], looks, strict=False))
+            log.info(f"clicks are corrected for how often positions are looked at: {shares}")
+
+    def _boosted(self, through: Split) -> str:
+        """SQL for the clicks, each with its `boost` for position: NULL where that is unknown."""
+        return f"clicks LEFT JOIN (SELECT band, boost FROM boosts WHERE through = {through}) USING (band)"
+
     def clicks(self, through: Split) -> Clicks:
-        """The clicks of every split up to this one, aged from its newest."""
+        """The clicks of every split up to this one, weighted, and aged from its newest."""
         columns = self.db.execute(
-            """
-            WITH known AS (SELECT key, item, epoch(timestamp) / 86400 AS day
-                           FROM clicks WHERE split <= $through),
-                 -- Not the maximum: one timestamp from 2099 would make every real click old.
-                 newest AS (SELECT quantile_disc(day, 0.99) AS today FROM known)
-            SELECT query AS queries, item AS items, count(*)::FLOAT AS shoppers,
-                   -- Summed as decimals, which gives the same bits in any order.
-                   sum(pow(0.5, greatest(today - day, 0) / $half_life)::DECIMAL(18, 9))::FLOAT AS recent
-            FROM known JOIN queries USING (key), newest GROUP BY query, item ORDER BY query, item
+            f"""
+            WITH known AS (
+                -- Boosts move weight between positions and add none. Decimals give the same sum in any order.
+                SELECT key, item, epoch(timestamp) / 86400 AS day,
+                       (timezone($zone, timestamp AT TIME ZONE 'UTC'))::DATE AS date,
+                       weight * coalesce(boost / avg(boost::DECIMAL(18, 4)) OVER (), 1) AS weight
+                FROM {self._boosted(through)} WHERE split <= {through}
+            ), days AS (
+                SELECT date, sum(weight::DECIMAL(18, 9))::DOUBLE AS total FROM known
+                WHERE date IS NOT NULL GROUP BY date
+            ), caps AS (
+                -- A rise that lasts four days lifts the median, so growth and a launch week are spared.
+                SELECT date, $most * greatest(median(total) OVER around, {LEAST_USUAL_DAY}) / total AS share
+                FROM days WINDOW around AS (
+                    ORDER BY date RANGE BETWEEN INTERVAL 3 DAYS PRECEDING AND INTERVAL 3 DAYS FOLLOWING
+                    EXCLUDE CURRENT ROW)
+                QUALIFY share < 1 AND count(*) OVER around >= 3
+            ), capped AS (
+                SELECT key, item, day, weight * coalesce(share, 1) AS weight
+                FROM known LEFT JOIN caps USING (date)
+            ),
+            -- Not the maximum: one timestamp from 2099 would make every real click old.
+            newest AS (SELECT quantile_disc(day, 0.99) AS today FROM known)
+            SELECT query AS queries, item AS items, sum(weight::DECIMAL(18, 9))::FLOAT AS shoppers,
+                   sum((weight * pow(0.5, greatest(today - day, 0) / $half_life))::DECIMAL(18, 9))::FLOAT
+                       AS recent
+            FROM capped JOIN queries USING (key), newest GROUP BY query, item ORDER BY query, item
             """,
-            {"through": int(through), "half_life": self.settings.half_life_days},
+            {
+                "zone": self.timezone,
+                "most": self.settings.max_day_factor,
+                "half_life": self.settings.half_life_days,
+            },
         ).fetchnumpy()
         return Clicks(**{name: np.asarray(column) for name, column in columns.items()})
 
     def held_out(self, split: Split) -> Searches:
-        """An item's gain is 1, and one more each time its shoppers double."""
+        """An item's gain is 1, and one more each time the weight of its clicks doubles.
+
+        Clicks favour whatever the shop's engine put first, and would teach the blend and the gate to do the
+        same. So the searches are drawn again, in proportion to the boosts that earlier searches give them.
+        """
         found = self.db.execute(f"""
-            SELECT number, query, item, 1 + floor(log2(count(*)))::INTEGER AS gain
-            FROM clicks JOIN queries USING (key) WHERE clicks.split = {split}
+            SELECT number, query, item, avg(coalesce(boost, 1)::DECIMAL(18, 4)) AS boost,
+                   1 + floor(log2(sum((weight * coalesce(boost, 1))::DECIMAL(18, 4))))::INTEGER AS gain
+            FROM {self._boosted(Split(split - 1))} JOIN queries USING (key) WHERE clicks.split = {split}
             GROUP BY number, query, item ORDER BY number, item
         """).fetchnumpy()
-        number, query, item, gain = (np.asarray(column) for column in found.values())
-        _, firsts, lengths = np.unique(number, return_index=True, return_counts=True)
-        return Searches(query[firsts], offsets_of(lengths), item, gain)
+        number, query, item, boost, gain = (np.asarray(column) for column in found.values())
+        _, firsts, searches, lengths = np.unique(
+            number, return_index=True, return_inverse=True, return_counts=True
+        )
+        drawn = resample(np.bincount(searches, boost) / lengths)
+        places, lengths = gather(offsets_of(lengths), drawn)
+        return Searches(query[firsts[drawn]], offsets_of(lengths), item[places], gain[places])
 
-    def _is_held_out(self) -> str:
-        """SQL for a row of `shown`."""
-        return f"""({self.unit} IN (SELECT unit FROM held_out)
-                    OR coalesce(timestamp > (SELECT min(timestamp) FROM held_out), false))"""
+    def _is_held_out(self, first: Split = Split.VALIDATION) -> str:
+        """SQL for a row of `shown`: whether it belongs to that split or a later one."""
+        held_out = f"FROM held_out WHERE split >= {first}"
+        return f"""({self.unit} IN (SELECT unit {held_out})
+                    OR coalesce(timestamp > (SELECT min(timestamp) {held_out}), false))"""
 
     def unclicked(self, through: Split) -> Pairs:
         """For each query, the items shown most often without ever being clicked."""

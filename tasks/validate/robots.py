@@ -19,7 +19,7 @@ MIN_AGREEING_CLICKS = 30
 
 
 def set_aside_robots(db: Database, limits: Robots, has_clock: bool) -> None:
-    """Set aside each robot's rows of the day.
+    """Set aside each robot's rows of the day. One that mostly repeats a click keeps it once, as a shopper.
 
     An id that everyone shares is just as busy. It is told apart by its name, or by behaving as a crowd:
     it is there whenever other shoppers are, clicks many results, and clicks what they click.
@@ -72,7 +72,13 @@ def set_aside_robots(db: Database, limits: Robots, has_clock: bool) -> None:
             variety < {CROWD_PAIRS} OR presence.share < 0.5
             OR agreeing >= {MIN_AGREEING_CLICKS} AND conduct.agreement < usual.agreement / 2);
 
+        WITH repeated AS (
+            SELECT min((timestamp, id))[2] AS id FROM sifted SEMI JOIN robots USING (user_id, day)
+            WHERE clicked AND reason IS NULL GROUP BY user_id, day, query, item_id
+            QUALIFY 2 * count(*) > greatest(sum(count(*)) OVER (PARTITION BY user_id, day), 2)
+        )
         UPDATE sifted SET reason = '{ROBOT}' FROM robots
-        WHERE sifted.user_id = robots.user_id AND sifted.day = robots.day AND {IS_TRAFFIC}""")
+        WHERE sifted.user_id = robots.user_id AND sifted.day = robots.day AND {IS_TRAFFIC}
+            AND id NOT IN (FROM repeated)""")
     if names := db.execute("SELECT DISTINCT user_id FROM robots ORDER BY user_id").fetchall():
         log.info("Taken for robots (see validate.robots): %s", listing([name for (name,) in names]))
