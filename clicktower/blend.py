@@ -46,10 +46,8 @@ FEATURES = dict.fromkeys(NAMES, 0.0) | {
 CLICKS = {"clicks": 0.1, "recent_clicks": 1.0}
 
 
-def rough_logits(features: Array, matcher: Array) -> Array:
-    """A first order of the candidates, from the leading columns of their features and with no fitting."""
-    if matcher.any():
-        return 4 * features[:, 0] + 0.7 * matcher
+def rough_logits(features: Array) -> Array:
+    """A first order of the candidates, by the fixed weights of the features so far."""
     return features @ np.array(list(FEATURES.values()), np.float32)[: features.shape[1]]
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from clicktower.arrays import Array
+from clicktower.arrays import Array, top
 from clicktower.graph import Graph
-from clicktower.terms import HABITS, PADDING, Habits, Sequences
+from clicktower.terms import HABITS, Habits, Sequences
 
 GRAPH_FILE = "matcher.onnx"
 TERM_FEATURES = len(HABITS) + 3
+SHORTLIST = 200
 
 
 def matcher_inputs(queries: Sequences, items: Sequences, signals: Array, habits: Array) -> dict[str, Array]:
@@ -41,9 +42,18 @@ class Matcher:
     def load(cls, folder: Path) -> "Matcher":
         return cls(Graph(folder / GRAPH_FILE) if (folder / GRAPH_FILE).is_file() else None)
 
-    def score(self, query: Sequences, items: Sequences, signals: Array, habits: Habits) -> Array:
-        """One query's candidates, as logits of the click."""
-        if self.graph is None or not len(signals) or not (query.rows != PADDING).any():
-            return np.zeros(len(signals), np.float32)
-        inputs = matcher_inputs(query, items, signals, habits.table)
-        return self.graph(**{name: values[None] for name, values in inputs.items()})[0]
+    def score(
+        self, query: Sequences, items: Sequences, signals: Array, habits: Habits, rough: Array
+    ) -> Array:
+        """One query's candidates, as logits of the click.
+
+        Only the SHORTLIST with the highest `rough` scores are read. The rest count as poor ones of those.
+        """
+        scores, best = np.zeros(len(signals), np.float32), top(rough, SHORTLIST)
+        if self.graph is not None and len(best) and len(query.rows):
+            shortlist = Sequences(*(part[best] for part in items))
+            inputs = matcher_inputs(query, shortlist, signals[best], habits.table)
+            read = self.graph(**{name: values[None] for name, values in inputs.items()})[0]
+            scores[:] = np.sort(read)[len(read) // 10]
+            scores[best] = read
+        return scores

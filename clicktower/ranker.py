@@ -110,17 +110,19 @@ class Ranker:
         signals, coverage = proposal.match.signals(items)
         terms, habits = self.wording.terms, self.wording.habits
         titles = terms.items(items)
-        matcher = self.wording.matcher.score(terms.queries(proposal.terms), titles, signals, habits)
-        features = np.column_stack([cosines, signals, np.log1p(self.memory.popularity[items]), matcher])
+        features = np.column_stack([cosines, signals, np.log1p(self.memory.popularity[items])])
+        rough = rough_logits(features)
+        matcher = self.wording.matcher.score(terms.queries(proposal.terms), titles, signals, habits, rough)
         alone = units([proposal.corrected])[: len(proposal.terms)]
         closeness = np.zeros((len(items), 0))
         if alone:
             closeness = vectors @ self.encoder.encode(alone, self.tokenizer(alone)).mean(1).T
         held = (titles.rows[:, :, None] == proposal.terms).any(1)
         further = [
+            matcher,
             log_ranks(np.column_stack([cosines, matcher])),
             term_closeness(closeness, held, habits.column("rarity")[proposal.terms]),
-            neighbourhood(rough_logits(features, matcher), vectors),
+            neighbourhood(4 * cosines + 0.7 * matcher if matcher.any() else rough, vectors),
         ]
         return Candidates(
             items,

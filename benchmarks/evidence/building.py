@@ -18,7 +18,9 @@ from clicktower.settings import Settings
 from clicktower.workspace import Workspace
 
 SKIPPED = ("fingerprint", "publish")
-SHARED = ("validate", "prepare")
+SHARED = ("validate", "prepare", "match")
+# These reach only the parts of prepare's outputs that match does not read.
+TOWERS_ONLY = ("model.", "pretrain", "train.unclicked_negatives")
 
 
 def _name(value: object) -> str:
@@ -71,9 +73,11 @@ def build(workspace: Workspace, settings: Settings, shared: Path) -> dict[str, f
     for stage in (stage for stage in stages if stage not in SKIPPED):
         # A stage's outputs follow from its own settings and those of the stages before it.
         keys = stages[stage].get("params", [])
-        declared += [functools.reduce(getattr, key.split("."), settings) for key in keys]
+        declared += [(key, functools.reduce(getattr, key.split("."), settings)) for key in keys]
         if stage in SHARED:
-            seconds[stage] = _run_once(stage, workspace, settings, shared / f"{stage}-{_name(declared)}")
+            ignored = TOWERS_ONLY if stage == "match" else ()
+            name = _name([(key, value) for key, value in declared if not key.startswith(ignored)])
+            seconds[stage] = _run_once(stage, workspace, settings, shared / f"{stage}-{name}")
         else:
             seconds[stage] = _run_stage(stage, workspace, settings)
     return seconds

@@ -57,6 +57,8 @@ class Examples:
         self.groups = groups
         freshness = clicks.recent * (clicks.shoppers.sum() / max(clicks.recent.sum(), 1e-9))
         click_weights = ((1 - FADING) * clicks.shoppers + FADING * freshness) ** DAMPING
+        # An epoch is as long as the log, so a few pairs with many clicks still get enough steps.
+        click_weights *= clicks.shoppers.sum() / max(click_weights.sum(), 1e-9)
         good, bad = mined.relevant, ~mined.relevant
         stands = ~np.isin(
             pair_keys(clicks.queries, clicks.items), pair_keys(mined.queries[bad], mined.items[bad])
