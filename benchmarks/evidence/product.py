@@ -23,7 +23,7 @@ from clicktower.search import Searcher
 from clicktower.tasks.simulate import Shop
 
 # What a peer's cost leaves out too: checking the input, and everything after the items have vectors.
-NOT_TRAINING = ("validate", "index", "evaluate", "bundle")
+NOT_TRAINING = ("validate", "match", "index", "evaluate", "bundle")
 
 
 def narrow(data: DataSet, run: Run) -> tuple[DataSet, list[str]]:
