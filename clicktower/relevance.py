@@ -10,14 +10,15 @@ HIGHEST_CUTOFF = 0.3
 
 
 def relevance(coverage: Array, cosines: Array, query: Array, habits: Habits) -> Array:
-    """How much of the query each candidate accounts for, by its words and by its meaning: about 0 to 2.
+    """How much of the query each candidate accounts for, by its words and by its meaning.
 
-    The towers ignore terms they never met, so their cosine counts only for the share of the `query` rows
-    that is known. Both shares are squared, since having a character or a few letters in common is chance.
+    `coverage` is squared, since having a character or a few letters in common is chance. A synonym's cosine
+    with a long title can be as low as 0.15, which must pass the highest cut-off. But the towers ignore terms
+    they never met, so a cosine counts for little unless nearly all of the `query` rows are known.
     """
     weights = habits.column("rarity")[query] + 1e-6
     known = weights @ habits.column("known")[query] / max(weights.sum(), 1e-6)
-    return coverage**2 + known**2 * np.maximum(cosines, 0)
+    return coverage**2 + 2 * known**4 * np.maximum(cosines, 0)
 
 
 def exact_and_near(query: Array, items: Sequences, habits: Habits) -> tuple[Array, Array]:

@@ -50,9 +50,9 @@ class Dictionary(Stored):
         for other, distance, _ in process.extract(
             word, self._words[start:end], scorer=OSA.distance, score_cutoff=edits, limit=SUGGESTIONS
         ):
-            # Short words are often one letter from another real word: rake and race, couch and pouch.
+            # Short words are often one letter from another real word: rake and race, elder and welder.
             replaced = len(other) == len(word) and sorted(other) != sorted(word)
-            if not (replaced and (len(word) < 5 or (len(word) < 6 and other[0] != word[0]))):
+            if len(word) > 5 or (other[0] == word[0] and not (replaced and len(word) < 5)):
                 yield other, int(distance)
 
 
@@ -107,8 +107,10 @@ class Speller:
 
     def _one_word(self, first: str, second: str) -> bool:
         """True for `dish washer` where the catalog only ever writes `dishwasher`."""
-        together = len(self._together(first, second)) if min(len(first), len(second)) > 1 else 0
-        return len(first + second) > MIN_LETTERS and 0 < together == len(self._holders(first + second))
+        whole = self._holders(first + second)
+        if not len(whole) or min(len(first), len(second)) < 2 or len(first + second) <= MIN_LETTERS:
+            return False
+        return bool(find(whole, self._together(first, second))[1].all())
 
     def _best(self, word: str, context: list[Array]) -> str:
         if find(self.as_typed, np.array([latin_key(Kind.STEM, word)]))[1][0]:

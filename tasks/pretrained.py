@@ -14,8 +14,8 @@ ENCODER, PIECE_VECTORS = "encoder", "piece_vectors.npy"
 def require_transformers() -> None:
     if find_spec("transformers") is None:
         raise InputError(
-            "pretrain.model needs the transformers library. Install it with: "
-            "pip install 'clicktower[transformer]'"
+            "pretrain.model needs the transformers library. In a clone of clicktower, run: "
+            "pip install '.[transformer]'"
         )
 
 

@@ -213,6 +213,6 @@ def test_the_wheel_runs_the_demo_and_a_change_to_its_code_reruns_that_stage(tmp_
     shown = cli(tmp_path, "demo", "demo", "--items", "200", "--searches", "300", env=env).stdout
     assert "simulated shop" in shown
     assert len(re.findall(r"^ [1-5] ", shown, re.MULTILINE)) == 20
-    with (site / "clicktower/tasks.match.lexical.py").open("a") as file:
+    with (site / "clicktower/tasks/index/vectors.py").open("a") as file:
         file.write("# changed\n")
     assert repro(tmp_path / "demo", env) == ("index",)
