@@ -19,12 +19,17 @@ evidence: install  ## write docs/evidence.md; with DATA=folder, first do the run
 
 install: .venv/installed
 
+# uv is several times quicker, but does not read pip's settings. So pip picks the build of torch, and does
+# the rest too where only its mirror can be reached.
+PACKAGES = --quiet --constraint constraints.txt --editable '.[dev]'
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "clicktower needs Python 3.11 or newer: make PYTHON=python3.11")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/python -m pip install --quiet --no-deps --no-compile --constraint constraints.txt torch uv
+	.venv/bin/uv pip install --python .venv/bin/python --compile-bytecode $(PACKAGES) \
+		|| .venv/bin/python -m pip install $(PACKAGES)
 	touch $@
 
-lock:  ## pin again after changing pyproject.toml; needs uv
+lock:  ## pin again after changing pyproject.toml
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
