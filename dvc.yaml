@@ -14,6 +14,7 @@ stages:
     deps:
       - data/fingerprint/validate.txt
       - data/fingerprint/inputs.txt
+      - data/fingerprint/knowledge.txt
       - ${data.catalog}
       - ${data.clicks}
       - ${data.labels}
@@ -52,6 +53,7 @@ stages:
       - data/validate/clicks.parquet
       - data/validate/labels.parquet
       - data/validate/users.parquet
+      - data/validate/knowledge.json
       - data/snapshot
       - data/pretrain
     params:
@@ -67,11 +69,15 @@ stages:
     outs: [data/prepare]
 
   mine:
-    desc: Collect most-skipped items, labels and bad cases.
+    desc: Collect most-skipped items, labels and rules, for training and to hold at search time.
     cmd: clicktower stage mine
     deps:
       - data/fingerprint/mine.txt
-      - data/prepare/catalog/groups.npy
+      - data/validate/catalog.parquet
+      - data/validate/label_origins.parquet
+      - data/validate/knowledge.json
+      - data/prepare/catalog
+      - data/prepare/clicks
       - data/prepare/evidence
     params: [mine]
     outs: [data/mine]
@@ -86,7 +92,7 @@ stages:
       - data/prepare/titles
       - data/prepare/queries.parquet
       - data/prepare/clicks
-      - data/mine
+      - data/mine/train
     params: [seed, match, train.label_weight]
     outs: [data/match]
 
@@ -103,7 +109,8 @@ stages:
       - data/prepare/searches
       - data/prepare/users
       - data/pretrain
-      - data/mine
+      - data/mine/train
+      - data/mine/test
     params: [seed, pretrain.model, model, train]
     outs: [data/train/towers]
     plots:
@@ -155,6 +162,7 @@ stages:
     deps:
       - data/fingerprint/bundle.txt
       - data/prepare
+      - data/mine
       - data/train/towers
       - data/match
       - data/index

@@ -6,6 +6,9 @@ data:
   clicks: data/raw/clicks
   labels: data/raw/labels       # an empty folder means none
   users: data/raw/users         # an empty folder means none
+  rules: null                   # a table of query, rule and value; null is none
+  synonyms: null                # Elasticsearch or Solr synonyms; null is none
+  dictionary: null              # a jieba user dictionary; null is none
   # The shop's own column names, as in {item_id: sku}.
   columns:
     catalog: {}
@@ -76,15 +79,18 @@ prepare:
   max_vocabulary: 100000        # tokens with a vector of their own
   half_life_days: 7.0           # age at which a click counts half as recent
   max_day_factor: 3.0           # a day's clicks weigh at most this many times those of the days around it
+  items_per_rule: 8             # that a rule or a synonym gives to training
+  max_rule_pairs: 20000         # from all rules and synonyms together
 
 # An item is skipped when it was shown above a click and not clicked.
 mine:
   min_skips: 5                  # shoppers who must have skipped it for the query
   max_click_ratio: 0.25         # its clicks over what its positions predict, at most
+  max_click_share: 0.1          # of the query's clicks; with more, it is spared
 
 # The matcher, which learns how a query's terms should lie in a title.
 match:
-  epochs: 4                     # 0 leaves it out
+  epochs: 3                     # 0 leaves it out
   max_queries: 20000            # to train on, drawn from a larger log
 
 # The towers.

@@ -6,6 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from clicktower.cli import INPUTS
 from clicktower.errors import InputError
 from clicktower.presets import preset_sections
 from clicktower.registry import Registry
@@ -19,8 +20,7 @@ def init(arguments: Namespace) -> None:
     from clicktower.tasks.validate.recognise import recognise_columns
 
     workspace = Workspace(arguments.folder.absolute())
-    tables = {name: getattr(arguments, name) for name in ("catalog", "clicks", "labels", "users")}
-    given = {name: path for name, path in tables.items() if path}
+    given = {name: path for name in INPUTS if (path := getattr(arguments, name))}
     settings = create_workspace(workspace, given, preset_sections(arguments.preset))
     try:
         data = recognise_columns(workspace.root, settings.data)

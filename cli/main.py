@@ -8,9 +8,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from clicktower.cli import INPUTS
 from clicktower.errors import ClicktowerError
 from clicktower.presets import PRESETS
 from clicktower.tasks import STAGES
+
+VERDICTS = ("good", "bad", "withdraw")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -33,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     init = add("init", "building", "make a workspace for a shop's own files")
     init.add_argument("folder", type=Path, metavar="DIR")
-    for table in ("catalog", "clicks", "labels", "users"):
+    for table in INPUTS:
         required = table in ("catalog", "clicks")
         init.add_argument(
             f"--{table}", type=Path, metavar="PATH", required=required, help="a file or a folder of files"
@@ -73,6 +76,18 @@ def build_parser() -> argparse.ArgumentParser:
     form.add_argument("--json", action="store_true", help="one JSON object per query")
     form.add_argument("--trec", action="store_true", help="a TREC run")
 
+    label = add("label", "correcting", "record a bad case, which holds from the next run")
+    label.add_argument("query", metavar="QUERY")
+    label.add_argument("item_id", metavar="ITEM_ID")
+    label.add_argument(
+        "verdict",
+        choices=VERDICTS,
+        help="good puts the item in the top 10, bad keeps it out, withdraw takes back earlier labels",
+    )
+
+    review = add("review", "correcting", "write a sheet of the pairs most worth a person's judgement")
+    review.add_argument("--rows", type=int, default=100, help="at most (default %(default)s)")
+
     releases = add("releases", "searching", "list the releases, newest first")
     releases.add_argument("--json", action="store_true")
 
@@ -82,7 +97,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # `label` has no options, so a query or an id that starts with a dash is just that.
+    if len(words) == 4 and words[0] == "label" and words[3] in VERDICTS and words[1] != "--":
+        words.insert(1, "--")
+    arguments = build_parser().parse_args(words)
     # Importing large libraries is mostly allocation, with nothing for the collector to find.
     gc.set_threshold(200_000)
     try:

@@ -8,12 +8,14 @@ import numpy as np
 
 from clicktower.arrays import Array, top
 from clicktower.blend import CLICKS, Blend, Candidates, rough_logits
+from clicktower.corrections import Corrections
 from clicktower.encoder import QueryEncoder
 from clicktower.features import log_ranks, neighbourhood, term_closeness
 from clicktower.lexical import Match
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser, tilt
 from clicktower.relevance import exact_and_near, exact_first, relevance
+from clicktower.synonyms import Synonyms
 from clicktower.text import query_key, units
 from clicktower.tokens import Tokenizer
 from clicktower.users import Shopper
@@ -59,6 +61,9 @@ class Ranker:
     blend: Blend
     personaliser: Personaliser | None = None
     cutoff: float = 0.0  # the least relevance that hybrid search returns
+    # What people have said. It holds in hybrid search alone, and evaluation goes without it.
+    corrections: Corrections | None = None
+    synonyms: Synonyms | None = None
 
     def rank(
         self, queries: Sequence[str], k: int, mode: Mode, shoppers: Sequence[Shopper | None] | None = None
@@ -138,25 +143,63 @@ class Ranker:
             return np.zeros(len(items))
         return self.vectors.score(proposal.personal_heads, items) - self.vectors.score(proposal.heads, items)
 
+    def _blended(self, proposal: Proposal) -> tuple[Array, Array, Array]:
+        """The candidates that pass the cut-off, their scores and their relevance."""
+        found = self.candidates(proposal)
+        scores, kept = self.blend.score(found), found.relevance >= self.cutoff
+        if self.personaliser and proposal.shopper:
+            scores = tilt(scores, self.lifts(proposal, found.items), self.personaliser.weight)
+        return (
+            found.items[kept],
+            exact_first(scores, found.exact, found.near_miss)[kept],
+            found.relevance[kept],
+        )
+
+    def _hybrid(self, proposal: Proposal) -> tuple[Array, Array]:
+        """Where synonyms give other readings of the query, an item keeps its best score."""
+        # The speller may have taken a synonym that no title has for a slip.
+        texts = self.synonyms and (
+            self.synonyms.readings(proposal.text) or self.synonyms.readings(proposal.corrected)
+        )
+        if not texts:
+            return self._blended(proposal)[:2]
+        others = self.propose(texts, proposal.depth, "hybrid", [proposal.shopper] * len(texts))
+        readings = [self._blended(reading) for reading in (proposal, *others)]
+        # A reading's scores add up to 1 however little it finds, so its best relevance scales them.
+        scores = np.concatenate(
+            [own * relevant.max(initial=0.01).clip(max=1) for _, own, relevant in readings]
+        )
+        items = np.concatenate([items for items, _, _ in readings])
+        items, places = np.unique(items, return_inverse=True)
+        best = np.zeros(len(items))
+        np.maximum.at(best, places, scores)
+        return items, best
+
     def order(self, proposal: Proposal, k: int, mode: Mode) -> tuple[Array, Array]:
+        verdicts = None
         if mode == "bm25":
             items, scores = proposal.matched, proposal.bm25
         elif mode == "dense":
             heads = proposal.heads if proposal.personal_heads is None else proposal.personal_heads
             items, scores = proposal.near, self.vectors.score(heads, proposal.near)
         else:
-            found = self.candidates(proposal)
-            items, scores = found.items, self.blend.score(found)
-            if self.personaliser and proposal.shopper:
-                scores = tilt(scores, self.lifts(proposal, items), self.personaliser.weight)
-            kept = found.relevance >= self.cutoff
-            items, scores = items[kept], exact_first(scores, found.exact, found.near_miss)[kept]
-        best = self.best_of_groups(items, scores)[:k]
-        if len(best) < k and proposal.depth <= min(len(items), MAX_DEPTH) and len(items) < len(self.groups):
-            # Sizes and colours of a few products took up the page.
+            items, scores = self._hybrid(proposal)
+            if self.corrections:
+                verdicts = self.corrections.about([query_key(proposal.text), query_key(proposal.corrected)])
+        found = len(items)
+        if verdicts:
+            allowed = ~verdicts.forbidden(items)
+            items, scores = items[allowed], scores[allowed]
+        best = self.best_of_groups(items, scores)
+        # Sizes and colours of a few products took up the page, or forbidden items most of the proposal.
+        crowded = len(best) < k or found - len(items) > proposal.depth / 2
+        if crowded and proposal.depth <= min(found, MAX_DEPTH) and found < len(self.groups):
             deeper = self.propose([proposal.text], 4 * proposal.depth, mode, [proposal.shopper])
             return self.order(next(deeper), k, mode)
-        return items[best], scores[best]
+        items, scores = items[best], scores[best]
+        if verdicts:
+            items, scores = verdicts.with_missing(items, scores, self.groups)
+        return items[:k], scores[:k]
 
     def best_of_groups(self, items: Array, scores: Array) -> Array:
         """The place of each group's best item, best first."""

@@ -16,6 +16,8 @@ WORDING, HABITS, MEMORY = "wording", "habits", "memory"
 BLEND, CUTOFF, METRICS = "blend.json", "cutoff.json", "metrics.json"
 # Only a personalised release has these.
 USERS, ITEM_IDS, PERSONAL = "users", "item_ids", "personal.json"
+# Only a shop with labels, rules or synonyms has these.
+CORRECTIONS, SYNONYMS = "corrections", "synonyms"
 
 
 def checksum(path: Path) -> str:

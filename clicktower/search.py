@@ -10,12 +10,14 @@ from typing import Any
 from clicktower import release
 from clicktower.blend import Blend
 from clicktower.catalog import Catalog
+from clicktower.corrections import Corrections
 from clicktower.encoder import QueryEncoder
 from clicktower.errors import InputError
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser
 from clicktower.ranker import MODES, Mode, Ranker
 from clicktower.registry import Registry
+from clicktower.synonyms import Synonyms
 from clicktower.tokens import Tokenizer
 from clicktower.users import ItemIds, Shopper, Users, id_keys
 from clicktower.vectors import VectorIndex
@@ -48,6 +50,7 @@ class Searcher:
         personal = (folder / release.USERS).is_dir()
         self._users = Users.load(folder / release.USERS) if personal else None
         self._item_ids = ItemIds.load(folder / release.ITEM_IDS) if personal else None
+        corrections, synonyms = folder / release.CORRECTIONS, folder / release.SYNONYMS
         self._ranker = Ranker(
             Tokenizer.load(folder / release.TOKENIZER),
             QueryEncoder(folder / release.TOWERS),
@@ -58,6 +61,8 @@ class Searcher:
             Blend.load(folder / release.BLEND),
             Personaliser.load(folder / release.TOWERS, folder / release.PERSONAL) if personal else None,
             json.loads((folder / release.CUTOFF).read_text())["relevance"],
+            Corrections.load(corrections) if corrections.is_dir() else None,
+            Synonyms.load(synonyms) if synonyms.is_dir() else None,
         )
 
     @classmethod

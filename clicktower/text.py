@@ -82,6 +82,11 @@ def units(texts: Sequence[str]) -> list[str]:
     return _UNIT.findall("".join([fold(text) + END_OF_TEXT for text in texts]))
 
 
+def unit_matches(folded: str) -> list[re.Match[str]]:
+    """The units of one folded text, with their places in it."""
+    return list(_UNIT.finditer(folded))
+
+
 def query_key(query: str) -> int:
     """A 63-bit hash that a query shares with its other spellings; 0 when it has nothing to search for.
 

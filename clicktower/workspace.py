@@ -32,6 +32,11 @@ class Workspace:
         return self.root / "releases"
 
     @property
+    def corrections(self) -> Path:
+        """What `label` and `review` write. It is people's work, and no run can make it again."""
+        return self.root / "corrections"
+
+    @property
     def state(self) -> Path:
         """Locks, logs and Prefect's database. Deleting it changes no result."""
         return self.root / ".clicktower"

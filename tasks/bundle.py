@@ -41,6 +41,9 @@ def run(workspace: Workspace, settings: Settings) -> None:
         parts[release.USERS] = workspace.stage("prepare") / "users" / "known" / Split.TEST.folder
         catalog = Catalog.load(parts[release.CATALOG])
         ItemIds.of(catalog.cells(np.arange(len(catalog)), 0)).save(out / release.ITEM_IDS)
+    for part in (release.CORRECTIONS, release.SYNONYMS):
+        if (workspace.stage("mine") / part).is_dir():
+            parts[part] = workspace.stage("mine") / part
     for part, source in parts.items():
         shutil.copytree(source, out / part, copy_function=_link)
     for part in (release.BLEND, release.CUTOFF):

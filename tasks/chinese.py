@@ -1,15 +1,15 @@
 """The dictionaries for Chinese. They are slow to load, so a release carries their results instead."""
 
+import io
 import math
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from clicktower.arrays import id_keys
 from clicktower.tokens import FIRST_SOUND, LAST_SOUND, Tokenizer, text_hash
-from clicktower.words import HAN_RUN, Dictionary
+from clicktower.words import HAN_RUN, Cutter, Dictionary
 
 
 def make_tokenizer() -> Tokenizer:
@@ -22,25 +22,30 @@ def make_tokenizer() -> Tokenizer:
     return Tokenizer(np.array([sound(reading) for reading in readings], np.uint64))
 
 
-@cache
-def _jieba() -> Any:
+@lru_cache(maxsize=2)
+def _jieba(user_words: str) -> Any:
     import jieba
 
     # jieba's own start-up would unmarshal a cache from the shared temporary folder, and is no faster.
     cutter = jieba.Tokenizer()
     cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
     cutter.initialized = True
+    cutter.load_userdict(io.StringIO(user_words))
     return cutter
 
 
-def make_dictionary() -> Dictionary:
-    counts, total = {word: count for word, count in _jieba().FREQ.items() if count}, math.log(_jieba().total)
+def make_dictionary(user_words: str = "") -> Dictionary:
+    cutter = _jieba(user_words)
+    counts, total = {word: count for word, count in cutter.FREQ.items() if count}, math.log(cutter.total)
     keys, chances = id_keys(counts), np.array([math.log(count) - total for count in counts.values()])
     order = np.argsort(keys)
     return Dictionary(keys[order], np.append(chances[order], -total))
 
 
-def cut_words(folded: str) -> Iterator[str]:
-    """The Chinese words in a text."""
-    for run in HAN_RUN.findall(folded):
-        yield from _jieba().cut(run, HMM=False)
+def make_cutter(user_words: str = "") -> Cutter:
+    """Finds the Chinese words in a folded text. `user_words` is the text of a jieba user dictionary."""
+    loaded = cache(lambda: _jieba(user_words))
+    return lambda folded: (word for run in HAN_RUN.findall(folded) for word in loaded().cut(run, HMM=False))
+
+
+cut_words = make_cutter()

@@ -1,8 +1,8 @@
 """The fingerprint stage: one file per stage, which changes when that stage's code does.
 
 DVC cannot depend on code in site-packages, so stages depend on these files instead. One more file lists the
-shop's own, because DVC does not see into linked or ignored folders, which validate reads like any other. Two
-list the frozen text and a pretrained model's folder, which most workspaces lack.
+shop's own, because DVC does not see into linked or ignored folders, which validate reads like any other.
+Three list what most workspaces lack: rules, synonyms and a dictionary; frozen text; a pretrained model.
 """
 
 import ast
@@ -17,7 +17,7 @@ from clicktower.settings import Settings
 from clicktower.tasks import STAGES
 from clicktower.tasks.pretrained import model_files
 from clicktower.tasks.snapshot import frozen_file
-from clicktower.tasks.validate.files import find_files
+from clicktower.tasks.validate.files import find_files, optional_files
 from clicktower.tasks.validate.tables import TABLES
 from clicktower.workspace import Workspace
 
@@ -76,6 +76,11 @@ def fingerprint(stage: str) -> dict[str, str]:
 def run(workspace: Workspace, settings: Settings) -> None:
     files = (file for table in TABLES for file in find_files(workspace.root, table, settings.data))
     listings = {"inputs": {file.name: checksum(file.path) for file in files}}
+    listings["knowledge"] = {
+        f"{setting} {file.name}": checksum(file.path)
+        for setting in ("rules", "synonyms", "dictionary")
+        for file in optional_files(workspace.root, setting, settings.data)
+    }
     frozen = frozen_file(workspace, settings)
     listings["frozen"] = {"snapshot": checksum(frozen)} if frozen and frozen.is_file() else {}
     listings["pretrained"] = {path.name: checksum(path) for path in model_files(workspace, settings)}

@@ -6,15 +6,11 @@ from pathlib import Path
 
 from clicktower.errors import InputError
 from clicktower.settings import Settings
-from clicktower.tasks.database import connect
 from clicktower.tasks.validate.files import File, printable
-from clicktower.tasks.validate.headers import inspect
-from clicktower.tasks.validate.read import read
-from clicktower.tasks.validate.reasons import REPEATED_HEADER
-from clicktower.tasks.validate.tables import Table, listing
+from clicktower.tasks.validate.rows import read_rows
+from clicktower.tasks.validate.tables import Table
 
 QUERIES = Table("queries", ("query_id", "query"), ("user_id",))
-EXPECTED = "Expected a header with query_id, query and optionally user_id."
 
 
 def read_queries(path: Path) -> list[tuple[str, str, str | None]]:
@@ -31,29 +27,13 @@ def read_queries(path: Path) -> list[tuple[str, str, str | None]]:
 
 
 def _read(file: File) -> list[tuple[str, str, str | None]]:
-    data = Settings().data
-    source, *others = inspect(file, QUERIES, data)
-    if others:
-        raise InputError(f"{file.name} has several sheets of queries. Name the right one {QUERIES.name!r}.")
-    if source.format == "empty":
-        raise InputError(f"{file.name} is empty. {EXPECTED}")
-    if lacking := QUERIES.lacks(source.names, data):
-        raise InputError(
-            f"{file.name} line {source.header_line or 1}: no column {' or '.join(map(repr, lacking))}. "
-            f"Columns found: {listing(source.names)}. {EXPECTED}"
-        )
-    with connect() as db:
-        read(db, QUERIES, [source], data)
-        rows = db.execute(
-            "SELECT line, fault, query_id, coalesce(words(query), ''), stated(user_id) FROM raw "
-            f"WHERE fault IS DISTINCT FROM '{REPEATED_HEADER}' ORDER BY line"
-        ).fetchall()
+    rows = read_rows(file, QUERIES, Settings().data, "query_id, coalesce(words(query), ''), stated(user_id)")
+    if rows is None:
+        raise InputError(f"{file.name} is empty. {QUERIES.expected}")
     lines: dict[str, int] = {}
-    for line, fault, query_id, _, _ in rows:
-        if fault:
-            raise InputError(f"{file.name} line {line}: {fault}. The columns are {listing(source.names)}.")
+    for line, query_id, _, _ in rows:
         if query_id is None:
             raise InputError(f"{file.name} line {line}: missing query_id.")
         if (first := lines.setdefault(query_id, line)) != line:
             raise InputError(f"{file.name} line {line}: query_id {query_id!r} is already on line {first}.")
-    return [row[2:] for row in rows]
+    return [row[1:] for row in rows]

@@ -1,7 +1,14 @@
+import sys
+from pathlib import Path
+
 import pyarrow.parquet as pq
-from shops import run_stages, write_shop
+from shops import run_stages, write_shop, write_table
 
 from clicktower.tasks.tables import Supervision
+
+sys.path.append(str(Path(__file__).parents[1]))  # benchmarks/ is not installed
+
+from benchmarks import skips
 
 CATALOG = [(name, f"item {name}", "dress" if name in "SM" else "") for name in "ABCDEFMS"]
 
@@ -66,6 +73,17 @@ def test_a_size_is_not_condemned_by_clicks_on_another_size(tmp_path):
     assert mine(tmp_path, [("dress", "SM", "M")] * 30) == set()
 
 
+def test_clicks_outrank_skips_even_without_positions(tmp_path):
+    shop = write_shop(tmp_path, [row[:2] for row in CATALOG], [("phone", "A")] * 5)
+    rows = [(n, "phone", item, place, place - 1) for n in range(20) for place, item in enumerate("AB", 1)]
+    write_table(tmp_path / "data/raw/clicks/pages.csv", rows, "search_id,query,item_id,position,clicked")
+    assert mined_pairs(run_stages(shop, last="mine")) == set()
+
+
+def test_position_bias_alone_condemns_no_good_item(tmp_path):
+    assert skips.bias_alone(tmp_path, queries=12, searches=250) == (0, 12)
+
+
 def test_labels_of_both_signs_outrank_skips_and_earlier_labels(tmp_path):
     labels = [("phone", "A", 2), ("phone", "C", 1), ("Phone", "C", 0), ("never searched", "D", 0)]
     assert {
@@ -77,8 +95,7 @@ def test_labels_of_both_signs_outrank_skips_and_earlier_labels(tmp_path):
     }
 
 
-def test_simulated_skips_are_truly_wrong_items(simulated):
-    workspace, truth = simulated
-    skipped = [(query, item) for query, item, _, human in mined_pairs(workspace) if not human]
-    assert len(skipped) >= 3
-    assert sum(item not in truth.relevant(query) for query, item in skipped) >= 0.8 * len(skipped)
+def test_simulated_skips_are_truly_wrong_items(tmp_path):
+    wrong, mined = skips.precision(tmp_path, searches=10_000)
+    assert mined >= 10
+    assert wrong >= 0.9 * mined

@@ -74,7 +74,7 @@ def test_files_of_one_row_are_decoded(empty, title, encoding):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-@pytest.mark.parametrize("english", [50, 3000, 30_000])
+@pytest.mark.parametrize("english", [50, 3000])
 def test_a_few_chinese_titles_after_english_ones_are_decoded(empty, english, encoding):
     text = CLEAN.replace("\n", "\n" + "".join(f"a{n},plain white mug\n" for n in range(english)), 1)
     rows, _ = empty.read_catalog("c.csv", text.encode(encoding))
@@ -89,24 +89,33 @@ def test_ascii_with_a_control_character_is_decoded(empty, title):
 
 
 @pytest.mark.parametrize(
-    ("titles", "encoding"),
+    ("titles", "encoding", "english"),
     [
-        (["Men’s crème jacket", "café table"], "cp1252"),
-        (["Acme® saw"], "cp1252"),
-        (["红色连衣裙", "保温杯"], "gbk"),
-        (["蘋果手機殼", "保溫杯"], "big5"),
+        (["Men’s crème jacket", "café table"], "cp1252", 0),
+        (["Müller saw"], "cp1252", 2000),
+        (["红色连衣裙", "保温杯"], "gbk", 20_000),
     ],
 )
-def test_a_few_words_beyond_ascii_among_many_english_ones_are_decoded(empty, titles, encoding):
-    rows = [(f"{n:05}", title) for n, title in enumerate(["plain white mug"] * 20_000 + titles)]
-    text = "item_id,title\n" + "".join(f"{item},{title}\n" for item, title in rows)
-    assert empty.read_catalog("c.csv", text.encode(encoding)) == (rows, [])
-
-
-def test_a_late_stray_byte_does_not_turn_utf_8_into_windows_1252(empty):
-    content = ("item_id,title\n" + "1,crème brûlée\n" * 200).encode() + b"2,caf\xc3\n"
+def test_an_encoding_in_doubt_is_asked_for_and_never_misread(empty, titles, encoding, english):
+    rows = [(f"{n:05}", title) for n, title in enumerate(["plain white mug"] * english + titles)]
+    content = ("item_id,title\n" + "".join(f"{item},{title}\n" for item, title in rows)).encode(encoding)
     with pytest.raises(InputError, match=r"encoding of catalog/c.csv.*data\.encoding"):
         empty.read_catalog("c.csv", content)
+    assert empty.read_catalog("c.csv", content, encoding=encoding) == (rows, [])
+
+
+@pytest.mark.parametrize("before", [0, 200])
+@pytest.mark.parametrize("title", ["crème brûlée", "红色连衣裙"])
+def test_a_damaged_byte_does_not_turn_utf_8_into_another_encoding(empty, title, before):
+    row = f"1,{title}\n".encode()
+    with pytest.raises(InputError, match=r"encoding of catalog/c.csv.*data\.encoding"):
+        empty.read_catalog("c.csv", b"item_id,title\n" + row * before + b"2,caf\xc3\n" + row * 5)
+
+
+def test_detection_may_end_inside_a_character(empty, monkeypatch):
+    for size in range(32, 35):
+        monkeypatch.setattr(files, "DETECTED_BYTES", size)
+        assert empty.read_catalog("c.csv", CLEAN) == (TITLES, [])
 
 
 def test_bytes_that_are_no_text_name_the_setting(empty):

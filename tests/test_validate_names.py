@@ -61,3 +61,15 @@ def test_init_prints_and_writes_the_mapping_and_validate_prints_a_table(empty, m
         ["clicks", "3", "2", "1"],
         ["1", "unknown", "item"],
     ]
+
+
+@pytest.mark.parametrize("header", ["date,time", "日期,时间"])
+def test_a_date_and_a_time_in_separate_columns_are_joined(shop, header):
+    shop.write(
+        "clicks/log.csv", f"{header},query,item_id\n2026/1/2,8:05,mug,A\n2026/1/2,2026-01-02 09:00,cup,B\n"
+    )
+    shop.run(columns=recognise_columns(shop.root, shop.data()).columns)
+    assert [str(when) for (when,) in shop.rows("clicks", "timestamp")] == [
+        "2026-01-02 08:05:00",
+        "2026-01-02 09:00:00",
+    ]

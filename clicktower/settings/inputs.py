@@ -12,7 +12,7 @@ from clicktower.settings.values import STRICT, Count, Share, Size, Text
 CatalogColumn = Literal["item_id", "title", "brand", "category", "group_id"]
 ClicksColumn = Literal[
     "query", "item_id", "timestamp", "user_id", "search_id", "position", "clicked", "event", "carted",
-    "purchased", "shown_ids", "clicked_ids", "carted_ids", "purchased_ids",
+    "purchased", "shown_ids", "clicked_ids", "carted_ids", "purchased_ids", "date",
 ]  # fmt: skip
 LabelsColumn = Literal["query", "item_id", "label", "source"]
 Action = Literal["shown", "click", "cart", "purchase", "other"]
@@ -38,6 +38,9 @@ class Data:
     clicks: Text = "data/raw/clicks"
     labels: Text = Field(default="data/raw/labels", description="an empty folder means none")
     users: Text = Field(default="data/raw/users", description="an empty folder means none")
+    rules: Text | None = Field(default=None, description="a table of query, rule and value; null is none")
+    synonyms: Text | None = Field(default=None, description="Elasticsearch or Solr synonyms; null is none")
+    dictionary: Text | None = Field(default=None, description="a jieba user dictionary; null is none")
     columns: Columns = Field(default_factory=Columns)
     fields: tuple[Text, ...] | None = Field(
         default=None, description="categorical catalog columns beyond brand and category; null finds them"

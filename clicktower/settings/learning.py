@@ -28,6 +28,8 @@ class Prepare:
     max_day_factor: Annotated[float, Field(strict=True, ge=1)] = Field(
         default=3.0, description="a day's clicks weigh at most this many times those of the days around it"
     )
+    items_per_rule: Size = Field(default=8, description="that a rule or a synonym gives to training")
+    max_rule_pairs: Count = Field(default=20_000, description="from all rules and synonyms together")
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> "Prepare":
@@ -44,6 +46,7 @@ class Mine:
     max_click_ratio: Share = Field(
         default=0.25, description="its clicks over what its positions predict, at most"
     )
+    max_click_share: Share = Field(default=0.1, description="of the query's clicks; with more, it is spared")
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -9,7 +9,9 @@ from clicktower import release
 from clicktower.settings import Settings
 from clicktower.tasks.chinese import make_tokenizer
 from clicktower.tasks.database import connect
+from clicktower.tasks.knowledge import KNOWLEDGE_FILE, Knowledge
 from clicktower.tasks.prepare.readings import ShopText, read_for_towers
+from clicktower.tasks.prepare.rules import rule_sets
 from clicktower.tasks.prepare.split import SplitLog
 from clicktower.tasks.prepare.titles import pack_catalog, tokenize_catalog
 from clicktower.tasks.prepare.users import prepare_users
@@ -23,9 +25,22 @@ log = logging.getLogger(__name__)
 def run(workspace: Workspace, settings: Settings) -> None:
     settings = settings.filled()
     validated, out = workspace.stage("validate"), workspace.output("prepare")
+    knowledge = Knowledge.load(validated / KNOWLEDGE_FILE)
+    catalog = pq.ParquetFile(validated / "catalog.parquet").read()
+    packed, tokenizer, user_words = pack_catalog(catalog), make_tokenizer(), "\n".join(knowledge.words)
+    packed.save(out / release.CATALOG)
+    tokenizer.save(out / release.TOKENIZER)
+    titles = tokenize_catalog(catalog, tokenizer, user_words)
+    titles.save(out / "titles")
+    rules = rule_sets(
+        knowledge.rules, packed, titles, tokenizer, settings.prepare.items_per_rule, settings.seed
+    )
+
     snapshot = workspace.stage("snapshot") / TEXT_FILE
     with connect(workspace) as db:
-        clicks = SplitLog(db, validated, settings.prepare, settings.seed, snapshot, settings.data.timezone)
+        clicks = SplitLog(
+            db, validated, settings.prepare, settings.seed, snapshot, settings.data.timezone, rules
+        )
         queries = clicks.queries()
         clicks.write_evidence(out / "evidence")
         for split in Split:
@@ -47,15 +62,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
         )
     )
 
-    catalog = pq.ParquetFile(validated / "catalog.parquet").read()
-    pack_catalog(catalog).save(out / release.CATALOG)
-    tokenizer = make_tokenizer()
-    tokenizer.save(out / release.TOKENIZER)
-    titles = tokenize_catalog(catalog, tokenizer)
-    titles.save(out / "titles")
-
     training = int(np.searchsorted(queries["split"].to_numpy(), Split.VALIDATION))
-    shop = ShopText(catalog, titles, queries["text"].to_pylist(), training, tokenizer)
+    shop = ShopText(catalog, titles, queries["text"].to_pylist(), training, tokenizer, user_words)
     vocabulary, items, query_bags = read_for_towers(shop, workspace, settings)
     vocabulary.save(out / "vocabulary")
     items.save(out / "item_bags")

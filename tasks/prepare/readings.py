@@ -11,12 +11,12 @@ import pyarrow as pa
 from clicktower.arrays import offsets_of
 from clicktower.readers import DICTIONARY, PIECES_FILE, READER, SOUNDS, PieceReader
 from clicktower.settings import Settings
-from clicktower.tasks.chinese import cut_words, make_dictionary
+from clicktower.tasks.chinese import make_cutter, make_dictionary
 from clicktower.tasks.prepare.titles import BLOCK, NAMED_IN_QUERIES, tokenize_catalog
 from clicktower.tasks.prepare.vocabulary import TOWER_KINDS, build_vocabulary, query_bags, rows_of
 from clicktower.tasks.tables import LAST_IN_TITLE, SPELLINGS_FILE, Texts, Titles, Vocabulary
 from clicktower.tokens import Kind, Tokenizer, kinds_of
-from clicktower.words import WordTokenizer, split_words
+from clicktower.words import Cutter, WordTokenizer, split_words
 from clicktower.workspace import Workspace
 
 TOKEN_KINDS = {
@@ -33,6 +33,7 @@ class ShopText:
     queries: list[str]
     training: int  # the first queries, which no held-out search alone has
     tokenizer: Tokenizer
+    user_words: str  # a jieba user dictionary
 
 
 Read = tuple[Vocabulary, Texts, Texts]
@@ -46,9 +47,11 @@ def _read_bags(shop: ShopText, settings: Settings) -> Read:
     return vocabulary, items, query_bags(tokens, vocabulary)
 
 
-def _spellings(texts: list[str], tokenizer: WordTokenizer, vocabulary: Vocabulary) -> dict[str, int]:
+def _spellings(
+    texts: list[str], tokenizer: WordTokenizer, cut: Cutter, vocabulary: Vocabulary
+) -> dict[str, int]:
     """The row of each word of the texts, and of each character of a Chinese word."""
-    found = {word for text in texts for word in split_words(text, cut_words)[: tokenizer.max_words]}
+    found = {word for text in texts for word in split_words(text, cut)[: tokenizer.max_words]}
     words = sorted(found | {part for word in found for part in split_words(word, list)})
     tokens = tokenizer.spell(words)
     kinds, rows = kinds_of(tokens.keys), rows_of(tokens.keys, vocabulary.keys, vocabulary.rows)
@@ -59,17 +62,17 @@ def _spellings(texts: list[str], tokenizer: WordTokenizer, vocabulary: Vocabular
 
 
 def _read_words(shop: ShopText, settings: Settings, out: Path) -> Read:
-    tokenizer = WordTokenizer(shop.tokenizer, settings.model.max_length)
-    tokens, kinds = tokenizer(shop.queries, cut_words), TOKEN_KINDS[settings.model.kind]
-    titles = tokenize_catalog(shop.catalog, tokenizer)
+    tokenizer, cut = WordTokenizer(shop.tokenizer, settings.model.max_length), make_cutter(shop.user_words)
+    tokens, kinds = tokenizer(shop.queries, cut), TOKEN_KINDS[settings.model.kind]
+    titles = tokenize_catalog(shop.catalog, tokenizer, shop.user_words)
     vocabulary, items = build_vocabulary(
         titles, tokens, shop.training, settings.prepare.max_vocabulary, kinds
     )
     shop.tokenizer.save(out / READER / SOUNDS)
-    make_dictionary().save(out / READER / DICTIONARY)
+    make_dictionary(shop.user_words).save(out / READER / DICTIONARY)
     if settings.pretrained:
         texts = shop.catalog["title"].to_pylist() + shop.queries[: shop.training]
-        (out / SPELLINGS_FILE).write_text(json.dumps(_spellings(texts, tokenizer, vocabulary)))
+        (out / SPELLINGS_FILE).write_text(json.dumps(_spellings(texts, tokenizer, cut, vocabulary)))
     return vocabulary, items, query_bags(tokens, vocabulary)
 
 

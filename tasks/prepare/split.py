@@ -12,6 +12,7 @@ from clicktower.arrays import gather, offsets_of
 from clicktower.settings import Prepare
 from clicktower.tasks.database import read_parquet
 from clicktower.tasks.prepare.positions import BANDS, examination, resample
+from clicktower.tasks.prepare.rules import RuleSets
 from clicktower.tasks.tables import Clicks, Pairs, Searches, Split
 from clicktower.text import query_key
 
@@ -53,11 +54,14 @@ class SplitLog:
         seed: int,
         snapshot: Path | None = None,
         timezone: str = "UTC",
+        rules: RuleSets | None = None,
     ) -> None:
         """No search that the `snapshot` file has seen is held out."""
         self.db, self.settings, self.timezone = db, settings, timezone
         for table in ("catalog", "clicks", "labels"):
             read_parquet(db, validated / f"{table}.parquet").create_view(f"raw_{table}")
+        for name, rows in (rules or RuleSets()).tables().items():
+            db.register(name, rows)
         self.timed = bool(self._count("SELECT count(timestamp) FROM raw_clicks"))
         # What is held out whole: a search or, in a log without times, a query.
         self.unit = "search" if self.timed else "key::UBIGINT"
@@ -94,7 +98,9 @@ class SplitLog:
         return f"if({column} IN (FROM placeholder_{column}), NULL, {column}) AS {column}"
 
     def _read(self) -> None:
-        found = self.db.sql("SELECT query FROM raw_clicks UNION SELECT query FROM raw_labels")
+        found = self.db.sql(
+            "SELECT query FROM raw_clicks UNION SELECT query FROM raw_labels UNION SELECT query FROM rules"
+        )
         texts = found.to_arrow_table()["query"]
         keys = pa.array(map(query_key, texts.to_pylist()), pa.int64())
         self.db.register("keyed", pa.table({"query": texts, "key": keys}))
@@ -143,10 +149,26 @@ class SplitLog:
                 SELECT key, item, first_clicks.timestamp, weight, band, number,
                        coalesce(split, {Split.TRAIN}) AS split
                 FROM first_clicks LEFT JOIN held_out USING (unit);
-            -- Where a whole query is held out, its labels are too.
+            -- A rule gives a few of its items, and cancels the clicks on any that it calls wrong.
+            CREATE TABLE ruled AS
+                WITH keyed_rules AS (SELECT key, rule_set, relevant FROM rules JOIN spellings USING (query)),
+                examples AS (
+                    SELECT key, item, relevant FROM keyed_rules JOIN members USING (rule_set)
+                    WHERE place < {self.settings.items_per_rule} GROUP BY key, item, relevant
+                    ORDER BY min(place), hash(key, item), relevant LIMIT {self.settings.max_rule_pairs}
+                )
+                SELECT key, item, relevant, {Split.TRAIN} AS split FROM examples
+                UNION SELECT key, item, relevant, split
+                FROM clicks JOIN keyed_rules USING (key) JOIN members USING (rule_set, item)
+                WHERE NOT relevant;
+            -- Where a whole query is held out, its labels and rules are too.
             CREATE VIEW split_labels AS
-                SELECT key, item, label, line, coalesce(split, {Split.TRAIN}) AS split
-                FROM labels LEFT JOIN held_out ON unit = key::UBIGINT;
+                WITH said AS (
+                    SELECT key, item, label, line, {Split.TRAIN} AS split FROM labels
+                    UNION ALL SELECT key, item, relevant::DOUBLE, NULL, split FROM ruled
+                )
+                SELECT key, item, label, line, greatest(said.split, held_out.split) AS split
+                FROM said LEFT JOIN held_out ON unit = key::UBIGINT;
             CREATE TABLE queries AS
                 WITH uses AS (SELECT key, split FROM clicks UNION SELECT key, split FROM split_labels)
                 SELECT key, min(split) AS split,
@@ -165,17 +187,24 @@ class SplitLog:
         """Create `boosts`: what makes up for the looks that each band gets, as known through each split."""
         self.db.execute(f"""
             CREATE TABLE tallies AS
-                SELECT hash(key, item) AS pair, band, count(DISTINCT shopper) AS views,
-                       count(DISTINCT shopper) FILTER (clicked) AS clicks,
-                       {self._is_held_out()}::INTEGER + {self._is_held_out(Split.TEST)}::INTEGER AS split
-                FROM shown WHERE band IS NOT NULL GROUP BY pair, band, split;
+                WITH seen AS (
+                    SELECT hash(key, item) AS pair, band, bool_or(clicked) AS clicked,
+                           {self._is_held_out()}::INTEGER + {self._is_held_out(Split.TEST)}::INTEGER AS split
+                    FROM shown WHERE band IS NOT NULL GROUP BY pair, band, split, shopper
+                )
+                SELECT pair, band, split, count(*) AS views, count_if(clicked) AS clicks
+                FROM seen GROUP BY pair, band, split;
             CREATE TABLE boosts (through INTEGER, band INTEGER, boost DOUBLE)
         """)
         for through in Split:
             tallies = self.db.sql(f"""
+                WITH known AS (FROM tallies WHERE split <= {through}),
+                -- Pairs that were never clicked only add to a band's views, so they pass as one.
+                merged AS (SELECT if(pair IN (SELECT pair FROM known WHERE clicks > 0), pair, 0) AS pair,
+                                  band, views, clicks FROM known)
                 SELECT dense_rank() OVER (ORDER BY pair) AS pairs, band AS bands,
                        sum(views)::DOUBLE AS views, sum(clicks)::DOUBLE AS clicks
-                FROM tallies WHERE split <= {through} GROUP BY pair, band ORDER BY pair, band
+                FROM merged GROUP BY pair, band ORDER BY pair, band
             """).fetchnumpy()
             looks = examination(**{name: np.asarray(column) for name, column in tallies.items()})
             self.db.execute(
@@ -313,18 +342,28 @@ class SplitLog:
         """).to_arrow_table()
 
     def write_evidence(self, folder: Path) -> None:
-        """What `mine` reads: result pages, and the labels in the order given, each marked if held out."""
+        """What `mine` reads: result pages, labels by line, and rules' pairs; each marked if held out.
+
+        A page goes down to its last click. What lies below was perhaps never seen.
+        """
         folder.mkdir(exist_ok=True)
         pages = f"""
-            SELECT search, shopper, query, item, position, clicked,
-                   {self._is_held_out()} AS held_out
-            FROM shown JOIN queries USING (key)
-            WHERE has_search AND position IS NOT NULL AND (SELECT NOT bool_and(clicked) FROM raw_clicks)
+            WITH placed AS NOT MATERIALIZED (
+                FROM shown
+                WHERE has_search AND position IS NOT NULL AND (SELECT NOT bool_and(clicked) FROM raw_clicks)
+            ), last_clicks AS (
+                SELECT search, max(position) FILTER (clicked) AS last_click FROM placed GROUP BY search
+                -- With dates alone and no ids, a day's searches look like one, and say nothing.
+                HAVING last_click IS NOT NULL AND count(*) <= 2 * (max(position)::BIGINT - min(position) + 1)
+            )
+            SELECT shopper, query, item, position, clicked, {self._is_held_out()} AS held_out
+            FROM placed JOIN last_clicks USING (search) JOIN queries USING (key)
+            WHERE clicked OR position < last_click
             ORDER BY ALL
         """
         labels = f"""
             SELECT query, item, label, line, split_labels.split <> {Split.TRAIN} AS held_out
-            FROM split_labels JOIN queries USING (key) ORDER BY line
+            FROM split_labels JOIN queries USING (key) ORDER BY line, query, item, label, held_out
         """
         for name, sql in (("pages", pages), ("labels", labels)):
             batches = self.db.sql(sql).to_arrow_reader()

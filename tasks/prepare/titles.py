@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from clicktower.arrays import Array, offsets_of
 from clicktower.catalog import Catalog
-from clicktower.tasks.chinese import cut_words
+from clicktower.tasks.chinese import make_cutter
 from clicktower.tasks.prepare.columns import distinct
 from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, IN_FIELDS, LAST_IN_TITLE, Texts, Titles
@@ -63,17 +63,17 @@ def pack_catalog(table: pa.Table) -> Catalog:
     return Catalog(np.array(table.column_names), offsets, text, _groups(table))
 
 
-def _tokenize_block(tokenizer: Tokenizer | WordTokenizer, texts: list[str]) -> Titles:
-    found = tokenizer(texts, cut_words)
+def _tokenize_block(tokenizer: Tokenizer | WordTokenizer, user_words: str, texts: list[str]) -> Titles:
+    found = tokenizer(texts, make_cutter(user_words))
     encoded = pa.array(found.keys).dictionary_encode()
     positions = np.minimum(found.positions, LAST_IN_TITLE).astype(np.uint8)
     return Titles(found.offsets, encoded.indices.to_numpy(), positions, encoded.dictionary.to_numpy())
 
 
-def _tokenize(tokenizer: Tokenizer | WordTokenizer, texts: list[str]) -> list[Titles]:
+def _tokenize(tokenizer: Tokenizer | WordTokenizer, user_words: str, texts: list[str]) -> list[Titles]:
     """Blocks of texts, each with a vocabulary of its own."""
     blocks = [texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK)]
-    work = partial(_tokenize_block, tokenizer)
+    work = partial(_tokenize_block, tokenizer, user_words)
     workers = min(pa.cpu_count(), len(texts) // TITLES_PER_WORKER)
     if workers < 2:
         return list(progress(map(work, blocks), "tokenising", len(blocks)))
@@ -81,15 +81,15 @@ def _tokenize(tokenizer: Tokenizer | WordTokenizer, texts: list[str]) -> list[Ti
         return list(progress(pool.map(work, blocks), "tokenising", len(blocks)))
 
 
-def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer | WordTokenizer) -> Titles:
+def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer | WordTokenizer, user_words: str = "") -> Titles:
     """An item's text is its title, the words of its brand and category, and one token per field."""
-    titles = _tokenize(tokenizer, table["title"].to_pylist())
+    titles = _tokenize(tokenizer, user_words, table["title"].to_pylist())
     fields: list[tuple[list[Titles], Array, int]] = []
     for name in table.column_names[3:]:
         values, value_of_item = distinct(table[name])
         if name in NAMED_IN_QUERIES:
             # A numeric code is not what a shopper means by that number.
-            words = _tokenize(tokenizer, ["" if value.isdigit() else value for value in values])
+            words = _tokenize(tokenizer, user_words, ["" if value.isdigit() else value for value in values])
             fields.append((words, value_of_item, NAMED_IN_QUERIES[name]))
         hashes = np.array([text_hash(f"{name}={value.casefold()}") for value in values if value], np.uint64)
         offsets = offsets_of(np.array([value != "" for value in values]))

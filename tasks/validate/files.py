@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +17,19 @@ import chardet
 from clicktower.errors import InputError
 from clicktower.settings import Data
 from clicktower.tasks.validate.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_LINE_CHARACTERS
-from clicktower.tasks.validate.tables import Table
+from clicktower.tasks.validate.tables import LABELS, Table
+from clicktower.workspace import Workspace
 
 # Unicode reserves this code point for a program's own use, so it is never part of a shop's text.
 UNDECODABLE = "\uffff"
 codecs.register_error("clicktower", lambda error: (UNDECODABLE, getattr(error, "end", 0)))
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5", "cp1252"]
-SAMPLE_BYTES = 2000
+# Not Windows-1252: nearly any bytes fit it, so it would win over damaged UTF-8 and over GBK among English.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5"]
+DETECTED_BYTES = 1 << 24
 BLOCK_BYTES = 1 << 20
+# What `label` writes. Its name sorts after the review sheets, so that it outranks them.
+VERDICTS_FILE = "verdicts.jsonl"
 # Hidden files, and what editors, file managers and Spark leave beside the data.
 IGNORED = re.compile(
     r"\..*|~\$.*|#.*#|.*~|Thumbs\.db|desktop\.ini|__MACOSX"
@@ -72,31 +75,21 @@ class File:
                 raise self.unknown_encoding() from None
 
     def encoding(self, given: str | None) -> str:
-        encoding = (
-            given
-            or chardet.detect(
-                self._sample(), include_encodings=ENCODINGS, no_match_encoding=None, compat_names=False
-            )["encoding"]
-        )
-        if encoding is None:
-            raise self.unknown_encoding()
-        return encoding
-
-    def _sample(self) -> bytes:
-        """The first words beyond ASCII. Ids and English say nothing of the encoding, and would drown them."""
-        sample = b""
+        if given:
+            return given
         with self.binary() as stream:
-            # Where characters are several bytes wide, NUL among them, bytes cannot be cut into words.
-            if b"\0" in (start := stream.peek()[:SAMPLE_BYTES]):
-                return start
-            while len(sample) < SAMPLE_BYTES and (
-                block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
-            ):
-                for word in filterfalse(bytes.isascii, [] if block.isascii() else block.split()):
-                    if len(sample) >= SAMPLE_BYTES:
-                        break
-                    sample += word + b" "
-        return sample
+            # One byte more, by which chardet knows that the file goes on and may be cut inside a character.
+            start = stream.read(DETECTED_BYTES + 1)
+        found = chardet.detect(
+            start,
+            max_bytes=DETECTED_BYTES,
+            include_encodings=ENCODINGS,
+            no_match_encoding=None,
+            compat_names=False,
+        )
+        if found["encoding"] is None:
+            raise self.unknown_encoding()
+        return found["encoding"].replace("ascii", "utf-8")
 
     def check_expansion(self, unpacked_bytes: int, packed_bytes: int | None = None) -> None:
         packed_bytes = packed_bytes or self.path.stat().st_size
@@ -111,6 +104,11 @@ class File:
 
     def unreadable(self, error: Exception) -> InputError:
         return InputError(f"Cannot read {self.name}: {printable(str(error).splitlines()[0])}")
+
+
+class _Verdicts(File):
+    def encoding(self, given: str | None) -> str:
+        return "utf-8"
 
 
 class _Unpacked(io.RawIOBase):
@@ -133,21 +131,40 @@ def printable(text: str) -> str:
 
 
 def find_files(root: Path, table: Table, data: Data) -> list[File]:
-    """The table's file, or the files anywhere under its folder in order of their paths."""
-    setting = getattr(data, table.name)
-    path = root / setting
+    """The table's file, or the files under its folder in order of their paths; after labels, our own."""
+    advice = " Point it at an empty folder if there is no such table." * table.may_be_absent
+    files = _named_files(root, table.name, data, advice)
+    if table is LABELS and (folder := Workspace(root).corrections).is_dir():
+        ours = {path: (_Verdicts if path.name == VERDICTS_FILE else File) for path in _walk(folder, set())}
+        files = [file for file in files if file.path not in ours]
+        files += [kind(path, _name(root, path)) for path, kind in ours.items()]
+    return files
+
+
+def optional_files(root: Path, setting: str, data: Data) -> list[File]:
+    return (
+        _named_files(root, setting, data, " Set it to null if there is none.")
+        if getattr(data, setting)
+        else []
+    )
+
+
+def _named_files(root: Path, setting: str, data: Data, advice: str) -> list[File]:
+    path = root / getattr(data, setting)
     try:
         if not path.exists():
-            advice = " Point it at an empty folder if there is no such table." * table.may_be_absent
-            raise InputError(f"data.{table.name} is {setting!r}, but {path} does not exist.{advice}")
+            raise InputError(
+                f"data.{setting} is {getattr(data, setting)!r}, but {path} does not exist.{advice}"
+            )
         paths = list(_walk(path, set())) if path.is_dir() else [path]
     except OSError as error:
-        raise InputError(f"Cannot read data.{table.name}: {error}") from None
-    names = (each.relative_to(root) if each.is_relative_to(root) else each for each in paths)
-    return [
-        File(each, printable(os.fsencode(name).decode(errors="replace")))
-        for each, name in zip(paths, names, strict=True)
-    ]
+        raise InputError(f"Cannot read data.{setting}: {error}") from None
+    return [File(each, _name(root, each)) for each in paths]
+
+
+def _name(root: Path, path: Path) -> str:
+    shown = path.relative_to(root) if path.is_relative_to(root) else path
+    return printable(os.fsencode(shown).decode(errors="replace"))
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -13,11 +13,13 @@ MERGED = "merged event"
 ROBOT = "robot"
 OUTSIDE_WINDOW = "outside the window"
 FAILED_DAY = "failed day"
+NOT_JUDGED = "not judged yet"
+WITHDRAWN = "withdrawn"
 
 # Rows that are no part of the shop's traffic, and so count towards no day.
 NO_TRAFFIC = (REPEATED_FILE, REPEATED_ROW, REPEATED_HEADER, OTHER_EVENT, NO_SEARCH, NO_ITEMS, MERGED, ROBOT)
 # Rows that count towards no table's limits.
-UNCOUNTED = (*NO_TRAFFIC, OUTSIDE_WINDOW, FAILED_DAY)
+UNCOUNTED = (*NO_TRAFFIC, OUTSIDE_WINDOW, FAILED_DAY, NOT_JUDGED, WITHDRAWN)
 
 IS_TRAFFIC = f"(reason IS NULL OR reason NOT IN {(*NO_TRAFFIC, FUTURE)})"
 """As SQL, on the table `sifted`."""

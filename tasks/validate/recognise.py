@@ -23,7 +23,8 @@ USUAL_NAMES = {
     "query": "search_term search_query query_text search_keyword search_text search_phrase user_query "
     "keyword keywords term q 搜索词 搜尋詞 搜索关键词 关键词 關鍵詞 关键字 關鍵字 查询词 查询",
     "timestamp": "event_time event_timestamp click_time clicked_at search_time query_time datetime "
-    "created_at ts event_date date time 时间 時間 点击时间 搜索时间 时间戳 日期",
+    "created_at ts time 时间 時間 点击时间 搜索时间 时间戳 event_date date 日期",
+    "date": "event_date search_date click_date 日期",
     "user_id": "customer_id member_id uid user visitor_id user_pseudo_id "
     "用户id 用戶id 会员id 用户编号 买家id",
     "search_id": "query_id request_id 搜索id 请求id",

@@ -15,6 +15,8 @@ from clicktower.tasks.validate.sql import Database, identifier, literal
 from clicktower.tasks.validate.tables import CATALOG, CLICKS, LABELS, Table, fold
 from clicktower.tasks.validate.timestamps import define_instant
 
+# The label of a row that takes back earlier ones.
+WITHDRAWAL = -1
 SETUP = rf"""
 CREATE TABLE IF NOT EXISTS rejected
     ("table" VARCHAR, file VARCHAR, line BIGINT, reason VARCHAR, text VARCHAR);
@@ -29,8 +31,10 @@ CREATE OR REPLACE MACRO as_position(cell) AS
          THEN try_cast(cell AS INTEGER) END;
 CREATE OR REPLACE MACRO as_number(cell) AS
     coalesce(try_cast(regexp_replace(cell, '^(\d+),(\d\d?)$', '\1.\2') AS DOUBLE), as_clicked(cell)::DOUBLE);
-CREATE OR REPLACE MACRO as_label(cell) AS
-    CASE WHEN isfinite(as_number(cell)) AND as_number(cell) >= 0 THEN abs(as_number(cell)) END;
+CREATE OR REPLACE MACRO as_label(cell) AS CASE
+    WHEN isfinite(as_number(cell)) AND as_number(cell) >= 0 THEN abs(as_number(cell))
+    WHEN lower(cell) IN ('good', '相关') THEN 1 WHEN lower(cell) IN ('bad', '不相关') THEN 0
+    WHEN lower(cell) = 'withdraw' THEN {WITHDRAWAL} END;
 CREATE OR REPLACE MACRO as_source(cell) AS CASE regexp_replace(lower(coalesce(cell, 'label')), '[-_ ]', '')
     WHEN 'label' THEN 'label' WHEN 'badcase' THEN 'bad_case' END;
 """
@@ -45,6 +49,7 @@ PARSERS = {
 # Sorting on every column makes the log's order independent of how it was cut into files.
 CLICKS_ORDER = "timestamp, search_id, user_id, query, position, item_id, clicked, weight"
 REJECTED_CHARACTERS = 2000
+TIME_OF_DAY = r"^\d\d?:\d\d"
 ROUNDED = r"\d(?:[.,]\d+)?[Ee]\+\d\d"
 
 
@@ -87,6 +92,11 @@ def sift(db: Database, table: Table, sources: list[Source], data: Data) -> Sifte
     db.execute(SETUP)
     fields = read(db, table, sources, data)
     if table is CLICKS:
+        if date := fields.get("date"):
+            db.execute(
+                f"UPDATE raw SET timestamp = {date} || ' ' || timestamp "
+                f"WHERE {date} IS NOT NULL AND regexp_matches(narrow(timestamp), '{TIME_OF_DAY}')"
+            )
         reshape(db, fields, data)
         define_instant(db, data, file_names)
     columns = {column: identifier(column) for column in table.columns}

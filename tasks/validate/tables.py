@@ -21,6 +21,8 @@ UBI = {
     "item_id": "event_attributes.object.object_id",
     "position": "event_attributes.position.ordinal",
 }
+# The column by which a review sheet is known.
+SHEET_MARK = "why"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Table:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.required + self.optional
+
+    @property
+    def expected(self) -> str:
+        optional = f" and optionally {', '.join(self.optional)}" * bool(self.optional)
+        return f"Expected a header with {', '.join(self.required)}{optional}."
 
     def needed(self, present: Sequence[str]) -> list[str]:
         """The columns that each row must fill. A log has times in every row or in none."""
@@ -58,7 +65,11 @@ class Table:
     def headings(self, names: Sequence[str], data: Data) -> dict[str, str]:
         """What each column is called in a file with this header."""
         usual = {column: column for column in self.columns + self.shaping}
-        return usual | (UBI if self.is_ubi(names, data) else self.mapping(data))
+        mapping, found = self.mapping(data), set(map(fold, names))
+        # `label` and `review` write our own names, whatever the shop's are.
+        if self is LABELS and found >= set(map(fold, self.required)):
+            mapping = {column: name for column, name in mapping.items() if fold(name) in found}
+        return usual | (UBI if self.is_ubi(names, data) else mapping)
 
     def lacks(self, names: Sequence[str], data: Data) -> list[str]:
         """The required columns that a file with this header cannot give."""
@@ -104,7 +115,7 @@ CLICKS = Table(
     "clicks",
     ("query", "item_id"),
     ("timestamp", "user_id", "search_id", "position", "clicked"),
-    shaping=("event", "carted", "purchased", *LISTS),
+    shaping=("date", "event", "carted", "purchased", *LISTS),
 )
 LABELS = Table("labels", ("query", "item_id", "label"), ("source",), may_be_absent=True)
 USERS = Table("users", ("user_id",), key="user_id", may_be_absent=True)
