@@ -37,6 +37,11 @@ class Workspace:
         return self.root / "corrections"
 
     @property
+    def reports(self) -> Path:
+        """The morning reports, and the figures behind their trends."""
+        return self.root / "reports"
+
+    @property
     def state(self) -> Path:
         """Locks, logs and Prefect's database. Deleting it changes no result."""
         return self.root / ".clicktower"
