@@ -47,6 +47,16 @@ class Workspace:
         return self.root / ".clicktower"
 
     @property
+    def verdict(self) -> Path:
+        """The gate's last `Verdict`."""
+        return self.state / "verdict.json"
+
+    @property
+    def retained(self) -> Path:
+        """For each kept release, the lock file and validated data that it can be rebuilt from."""
+        return self.root / "data" / "retained"
+
+    @property
     def metrics(self) -> Path:
         return self.root / "data" / "metrics.json"
 

@@ -14,6 +14,7 @@ from clicktower import release
 from clicktower.errors import GateRefusedError, ReleaseError
 from clicktower.registry import Registry, flush
 from clicktower.settings import Settings
+from clicktower.tasks.verdict import FORCE_VARIABLE, Check, Comparison, Outcome, Status, Verdict
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -62,24 +63,34 @@ def _install(candidate: Path, target: Path) -> None:
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
+    workspace.verdict.unlink(missing_ok=True)
     candidate, registry = workspace.stage("bundle"), Registry(workspace.releases)
-    release_id = release.verify(candidate)
+    release_id, before = release.verify(candidate), registry.live()
     metrics = json.loads((candidate / release.METRICS).read_text())
     passed, reason = judge(metrics, settings)
-    if not passed:
-        standing = f"Release {registry.live()} stays live." if registry.live() else "No release is live."
-        raise GateRefusedError(f"The gate refused candidate {release_id}: {reason}. {standing}")
     if "DVC_EXP_BASELINE_REV" in os.environ:
-        log.info(f"an experiment never publishes; candidate {release_id} would pass: {reason}")
-        return
-
-    registry.folder.mkdir(exist_ok=True)
-    workspace.state.mkdir(exist_ok=True)
-    with FileLock(workspace.state / "publish.lock"):
-        if not _is_whole(registry.folder / release_id):
-            _install(candidate, registry.folder / release_id)
-        if registry.live() == release_id:
-            log.info(f"release {release_id} is live already")
-        else:
-            registry.switch(release_id, {"verdict": reason, "metrics": metrics})
-            log.info(f"published release {release_id}: {reason}")
+        outcome, summary = Outcome.EXPERIMENT, f"An experiment never publishes: {reason}."
+    elif not passed and os.environ.get(FORCE_VARIABLE) != "1":
+        standing = f"Release {before} stays live." if before else "No release is live."
+        outcome, summary = Outcome.REFUSED, f"The gate refused candidate {release_id}: {reason}. {standing}"
+    else:
+        outcome = Outcome.PUBLISHED if passed else Outcome.FORCED
+        summary = f"published release {release_id}: {reason}"
+        registry.folder.mkdir(exist_ok=True)
+        workspace.state.mkdir(exist_ok=True)
+        with FileLock(workspace.state / "publish.lock"):
+            if not _is_whole(registry.folder / release_id):
+                _install(candidate, registry.folder / release_id)
+            if before == release_id:
+                outcome, summary = Outcome.ALREADY_LIVE, f"release {release_id} is live already"
+            else:
+                registry.switch(release_id, {"verdict": reason, "metrics": metrics})
+    checks, compared = [Check("bm25", Status.PASSED if passed else Status.FAILED, reason)], {}
+    if gain := metrics.get("gain_over_bm25"):
+        compared["bm25"] = Comparison(
+            metrics["test_searches"], metrics["hybrid"], metrics["bm25"], *gain.values()
+        )
+    Verdict(release_id, before, registry.live(), outcome, summary, checks, compared).save(workspace.verdict)
+    if outcome == Outcome.REFUSED:
+        raise GateRefusedError(summary)
+    log.info(summary)
