@@ -16,6 +16,27 @@ from clicktower.tasks import STAGES
 VERDICTS = ("good", "bad", "withdraw")
 
 
+def _add_search_options(command: argparse.ArgumentParser) -> None:
+    option = command.add_argument
+    option("--k", type=int, default=10, help="results per query, up to 1,000 (default %(default)s)")
+    option("--user", metavar="ID", help="a user the release does not know searches anonymously")
+    option(
+        "--recent", action="append", metavar="ID", help="an item the shopper clicked; repeat it, oldest first"
+    )
+    option(
+        "--filter",
+        action="append",
+        default=[],
+        metavar="FIELD=VALUE",
+        help="such as in_stock=yes; repeat it for more fields, or for more values of one",
+    )
+    option(
+        "--cutoff",
+        action=argparse.BooleanOptionalAction,
+        help="leave out hybrid results that have little to do with the query (default: unless --trec)",
+    )
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="clicktower",
@@ -59,22 +80,22 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="a table with the columns query_id, query and optionally user_id",
     )
-    search.add_argument(
-        "--k", type=int, default=10, help="results per query, up to 1,000 (default %(default)s)"
-    )
     search.add_argument("--mode", choices=("hybrid", "dense", "bm25"), default="hybrid")
-    search.add_argument("--user", metavar="ID", help="a user the release does not know searches anonymously")
-    search.add_argument(
-        "--recent", action="append", metavar="ID", help="an item the shopper clicked; repeat it, oldest first"
-    )
-    search.add_argument(
-        "--cutoff",
-        action=argparse.BooleanOptionalAction,
-        help="leave out hybrid results that have little to do with the query (default: unless --trec)",
-    )
+    _add_search_options(search)
     form = search.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="one JSON object per query")
     form.add_argument("--trec", action="store_true", help="a TREC run")
+
+    explain = add("explain", "explaining", "show why an item ranks where it does, or is not returned")
+    explain.add_argument("query", metavar="QUERY")
+    explain.add_argument("item_id", metavar="ITEM_ID")
+    _add_search_options(explain)
+    explain.add_argument("--json", action="store_true")
+
+    block = add("block", "blocking", "take items out of every search now, or list those that are out")
+    block.add_argument("item_ids", nargs="*", metavar="ITEM_ID")
+    unblock = add("unblock", "blocking", "let blocked items be found again")
+    unblock.add_argument("item_ids", nargs="+", metavar="ITEM_ID")
 
     label = add("label", "correcting", "record a bad case, which holds from the next run")
     label.add_argument("query", metavar="QUERY")

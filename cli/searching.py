@@ -14,11 +14,11 @@ from clicktower.workspace import Workspace
 if TYPE_CHECKING:
     from clicktower.search import Result
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _SPACE = re.compile(r"\s")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """A shop's text can neither break the line nor command the terminal."""
     return _CONTROL.sub(" ", text)
 
@@ -31,7 +31,7 @@ def _one_word(text: str) -> str:
 def format_results(results: "list[Result]") -> str:
     width = max((len(result.item_id) for result in results), default=0)
     return "".join(
-        _plain(f"{rank:>2}  {result.score:6.3f}  {result.item_id:<{width}}  {result.title}") + "\n"
+        plain(f"{rank:>2}  {result.score:6.3f}  {result.item_id:<{width}}  {result.title}") + "\n"
         for rank, result in enumerate(results, 1)
     )
 
@@ -45,6 +45,7 @@ def format_trec(query_id: str, results: "list[Result]") -> str:
 
 
 def search(arguments: Namespace) -> None:
+    from clicktower.filters import parse_filters
     from clicktower.search import Searcher
 
     if arguments.queries:
@@ -61,6 +62,7 @@ def search(arguments: Namespace) -> None:
         [user or arguments.user for _, _, user in queries],
         [arguments.recent] * len(queries),
         cutoff=not arguments.trec if arguments.cutoff is None else arguments.cutoff,
+        filters=parse_filters(arguments.filter),
     )
     for (query_id, query, _), results in zip(queries, found, strict=True):
         if arguments.trec:
@@ -69,7 +71,7 @@ def search(arguments: Namespace) -> None:
             named = {"query_id": query_id} if arguments.queries else {}
             print(json.dumps({**named, "release": searcher.release, "results": results}, ensure_ascii=False))
         else:
-            heading = _plain(f"# {query_id}: {query}") + "\n" if arguments.queries else ""
+            heading = plain(f"# {query_id}: {query}") + "\n" if arguments.queries else ""
             sys.stdout.write(heading + format_results(results))
             if not results:
                 print("No results.", file=sys.stderr)

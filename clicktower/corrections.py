@@ -20,6 +20,9 @@ class Verdicts:
     verdicts: Array
     wrong_sets: list[Array]
 
+    def only(self, kept: Array) -> "Verdicts":
+        return Verdicts(self.items[kept], self.verdicts[kept], self.wrong_sets)
+
     def forbidden(self, items: Array) -> Array:
         """A label on an item outranks a rule on its category or brand."""
         ruled_out = np.zeros(len(items), bool)

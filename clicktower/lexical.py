@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clicktower.arrays import Array, Stored, find, top
+from clicktower.selection import Selection
 from clicktower.tokens import TERMS, Kind, kinds_of
 
 K1, B = 0.9, 0.4
@@ -62,13 +63,13 @@ class Match:
         self.items = [index.items[span] for span in spans]
         self.impacts = [index.impacts[span] for span in spans]
 
-    def search(self, k: int) -> tuple[Array, Array]:
+    def search(self, k: int, among: Selection | None = None) -> tuple[Array, Array]:
         """The best items by plain BM25, and their scores. An item that shares no token is left out."""
         weights = self.idf * _PLAIN[self.kinds]
         scores = np.zeros(self.catalog_size, np.float32)
         for token in np.flatnonzero(weights):
             np.add.at(scores, self.items[token], self.impacts[token] * weights[token])
-        matched = np.flatnonzero(scores > 0)
+        matched = np.flatnonzero(scores > 0 if among is None else (scores > 0) & among.mask)
         best = matched[top(scores[matched], k)]
         return best, scores[best]
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from clicktower.arrays import Array, top
 from clicktower.blend import CLICKS, Blend, Candidates, rough_logits
-from clicktower.corrections import Corrections
+from clicktower.corrections import Corrections, Verdicts
 from clicktower.encoder import QueryEncoder
 from clicktower.features import log_ranks, neighbourhood, term_closeness
 from clicktower.lexical import Match
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser, tilt
 from clicktower.relevance import exact_and_near, exact_first, relevance
+from clicktower.selection import Selection, allowed
 from clicktower.synonyms import Synonyms
 from clicktower.text import query_key, units
 from clicktower.tokens import Tokenizer
@@ -48,6 +49,8 @@ class Proposal:
     bm25: Array
     shopper: Shopper | None = None
     personal_heads: Array | None = None  # with a shopper; `near` then holds their items too
+    among: Selection | None = None  # no source proposes any other item
+    offered: Array | None = None  # the caller's own hits: candidates whatever the sources and the cut-off say
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,16 @@ class Ranker:
     synonyms: Synonyms | None = None
 
     def rank(
-        self, queries: Sequence[str], k: int, mode: Mode, shoppers: Sequence[Shopper | None] | None = None
+        self,
+        queries: Sequence[str],
+        k: int,
+        mode: Mode,
+        shoppers: Sequence[Shopper | None] | None = None,
+        among: Selection | None = None,
     ) -> Iterator[tuple[Array, Array]]:
         """Each query's best k items and their scores, best first, one item a group."""
-        return (self.order(found, k, mode) for found in self.propose(queries, max(k, DEPTH), mode, shoppers))
+        proposals = self.propose(queries, max(k, DEPTH), mode, shoppers, among)
+        return (self.order(found, k, mode) for found in proposals)
 
     def propose(
         self,
@@ -77,6 +86,8 @@ class Ranker:
         depth: int = DEPTH,
         mode: Mode = "hybrid",
         shoppers: Sequence[Shopper | None] | None = None,
+        among: Selection | None = None,
+        offered: Array | None = None,
     ) -> Iterator[Proposal]:
         """Works in blocks, so memory does not grow with the number of queries."""
         for start in range(0, len(queries), BLOCK):
@@ -84,30 +95,40 @@ class Ranker:
             texts = typed if mode == "bm25" else list(map(self.wording.speller, typed))
             tokens = self.tokenizer(texts)
             heads = np.zeros((len(texts), 0, 0)) if mode == "bm25" else self.encoder.encode(texts, tokens)
-            near = [NOTHING] * len(texts) if mode == "bm25" else self.vectors.search(heads, depth)
+            near = [NOTHING] * len(texts) if mode == "bm25" else self.vectors.search(heads, depth, among)
             for query, span in enumerate(tokens.spans()):
                 keys = tokens.keys[span]
                 match, terms = self.wording.lexical.match(keys), self.wording.terms.of_query(keys)
-                matched, bm25 = (NOTHING, NOTHING) if mode == "dense" else match.search(depth)
+                matched, bm25 = (NOTHING, NOTHING) if mode == "dense" else match.search(depth, among)
                 proposal = Proposal(
-                    typed[query], texts[query], terms, depth, heads[query], near[query], match, matched, bm25
+                    *(typed[query], texts[query], terms, depth, heads[query], near[query]),
+                    *(match, matched, bm25),
+                    among=among,
+                    offered=offered,
                 )
                 yield self._personalise(proposal, shoppers[start + query]) if shoppers else proposal
+
+    def _again(self, proposal: Proposal, texts: Sequence[str], depth: int, mode: Mode) -> Iterator[Proposal]:
+        """The same search with other words, or deeper."""
+        shoppers = [proposal.shopper] * len(texts)
+        return self.propose(texts, depth, mode, shoppers, proposal.among, proposal.offered)
 
     def _personalise(self, proposal: Proposal, shopper: Shopper | None) -> Proposal:
         # A taste alone must not answer a query that means nothing to the towers.
         if shopper is None or self.personaliser is None or not proposal.heads.any():
             return proposal
         heads = self.personaliser.heads(proposal.heads, shopper, self.vectors)
-        near = np.union1d(proposal.near, self.vectors.search(heads[None], proposal.depth)[0])
+        near = np.union1d(proposal.near, self.vectors.search(heads[None], proposal.depth, proposal.among)[0])
         return replace(proposal, near=near, shopper=shopper, personal_heads=heads)
 
     def candidates(self, proposal: Proposal) -> Candidates:
         """The union of the three sources, with every source's opinion of every item."""
-        remembered, counts = self.memory.recall(query_key(proposal.text), proposal.depth)
+        remembered, counts = self.memory.recall(query_key(proposal.text), proposal.depth, proposal.among)
         items = np.unique(np.concatenate([proposal.near, proposal.matched, remembered]))
         if len(items):
-            items = np.union1d(items, self.memory.favourites)
+            items = np.union1d(items, self.memory.favourites[allowed(proposal.among, self.memory.favourites)])
+        if proposal.offered is not None:
+            items = np.union1d(items, proposal.offered)
         clicks = np.zeros((len(items), len(CLICKS)), np.float32)
         clicks[items.searchsorted(remembered)] = counts
         vectors = self.vectors.reconstruct(items)
@@ -147,6 +168,8 @@ class Ranker:
         """The candidates that pass the cut-off, their scores and their relevance."""
         found = self.candidates(proposal)
         scores, kept = self.blend.score(found), found.relevance >= self.cutoff
+        if proposal.offered is not None:
+            kept |= np.isin(found.items, proposal.offered)
         if self.personaliser and proposal.shopper:
             scores = tilt(scores, self.lifts(proposal, found.items), self.personaliser.weight)
         return (
@@ -155,15 +178,18 @@ class Ranker:
             found.relevance[kept],
         )
 
-    def _hybrid(self, proposal: Proposal) -> tuple[Array, Array]:
-        """Where synonyms give other readings of the query, an item keeps its best score."""
+    def other_readings(self, proposal: Proposal) -> list[Proposal]:
+        """The query with the shop's synonyms in place of its phrases."""
         # The speller may have taken a synonym that no title has for a slip.
         texts = self.synonyms and (
             self.synonyms.readings(proposal.text) or self.synonyms.readings(proposal.corrected)
         )
-        if not texts:
+        return list(self._again(proposal, texts, proposal.depth, "hybrid")) if texts else []
+
+    def _hybrid(self, proposal: Proposal) -> tuple[Array, Array]:
+        """Where synonyms give other readings of the query, an item keeps its best score."""
+        if not (others := self.other_readings(proposal)):
             return self._blended(proposal)[:2]
-        others = self.propose(texts, proposal.depth, "hybrid", [proposal.shopper] * len(texts))
         readings = [self._blended(reading) for reading in (proposal, *others)]
         # A reading's scores add up to 1 however little it finds, so its best relevance scales them.
         scores = np.concatenate(
@@ -175,7 +201,18 @@ class Ranker:
         np.maximum.at(best, places, scores)
         return items, best
 
+    def verdicts(self, proposal: Proposal) -> Verdicts | None:
+        if not self.corrections:
+            return None
+        verdicts = self.corrections.about([query_key(proposal.text), query_key(proposal.corrected)])
+        return verdicts.only(allowed(proposal.among, verdicts.items))
+
     def order(self, proposal: Proposal, k: int, mode: Mode) -> tuple[Array, Array]:
+        _, items, scores = self.ranking(proposal, k, mode)
+        return items[:k], scores[:k]
+
+    def ranking(self, proposal: Proposal, k: int, mode: Mode) -> tuple[Proposal, Array, Array]:
+        """The proposal that was deep enough for k results, and all that it ranks."""
         verdicts = None
         if mode == "bm25":
             items, scores = proposal.matched, proposal.bm25
@@ -184,22 +221,22 @@ class Ranker:
             items, scores = proposal.near, self.vectors.score(heads, proposal.near)
         else:
             items, scores = self._hybrid(proposal)
-            if self.corrections:
-                verdicts = self.corrections.about([query_key(proposal.text), query_key(proposal.corrected)])
+            verdicts = self.verdicts(proposal)
         found = len(items)
         if verdicts:
-            allowed = ~verdicts.forbidden(items)
-            items, scores = items[allowed], scores[allowed]
+            kept = ~verdicts.forbidden(items)
+            items, scores = items[kept], scores[kept]
         best = self.best_of_groups(items, scores)
         # Sizes and colours of a few products took up the page, or forbidden items most of the proposal.
         crowded = len(best) < k or found - len(items) > proposal.depth / 2
-        if crowded and proposal.depth <= min(found, MAX_DEPTH) and found < len(self.groups):
-            deeper = self.propose([proposal.text], 4 * proposal.depth, mode, [proposal.shopper])
-            return self.order(next(deeper), k, mode)
+        there_are = len(self.groups) if proposal.among is None else proposal.among.count
+        if crowded and proposal.depth <= min(found, MAX_DEPTH) and found < there_are:
+            deeper = self._again(proposal, [proposal.text], 4 * proposal.depth, mode)
+            return self.ranking(next(deeper), k, mode)
         items, scores = items[best], scores[best]
         if verdicts:
             items, scores = verdicts.with_missing(items, scores, self.groups)
-        return items[:k], scores[:k]
+        return proposal, items, scores
 
     def best_of_groups(self, items: Array, scores: Array) -> Array:
         """The place of each group's best item, best first."""

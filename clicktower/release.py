@@ -14,8 +14,9 @@ MANIFEST = "manifest.json"
 CATALOG, TOKENIZER, TOWERS, VECTORS = "catalog", "tokenizer", "towers", "vectors"
 WORDING, HABITS, MEMORY = "wording", "habits", "memory"
 BLEND, CUTOFF, METRICS = "blend.json", "cutoff.json", "metrics.json"
+ITEM_IDS, FIELDS = "item_ids", "fields"
 # Only a personalised release has these.
-USERS, ITEM_IDS, PERSONAL = "users", "item_ids", "personal.json"
+USERS, PERSONAL = "users", "personal.json"
 # Only a shop with labels, rules or synonyms has these.
 CORRECTIONS, SYNONYMS = "corrections", "synonyms"
 

@@ -7,6 +7,8 @@ import faiss
 import numpy as np
 
 from clicktower.arrays import Array
+from clicktower.narrowing import search_among
+from clicktower.selection import Selection
 
 INDEX_FILE, TUNING_FILE = "index.faiss", "tuning.json"
 
@@ -26,9 +28,10 @@ class VectorIndex:
         for name, value in parameters.items():
             faiss.ParameterSpace().set_index_parameter(self.index, name, value)
 
-    def search(self, queries: Array, k: int) -> list[Array]:
+    def search(self, queries: Array, k: int, among: Selection | None = None) -> list[Array]:
         """For each query of (queries, heads, width): the sorted items that any head has in its top k."""
-        _, found = self.index.search(queries.reshape(-1, self.index.d), min(k, self.index.ntotal))
+        heads, k = queries.reshape(-1, self.index.d), min(k, self.index.ntotal)
+        found = self.index.search(heads, k)[1] if among is None else search_among(self.index, heads, k, among)
         found[~(np.abs(queries).sum(2) > 0).ravel()] = -1
         # FAISS pads short results with -1, which would select our last item.
         return [np.unique(items[items >= 0]) for items in found.reshape(len(queries), -1)]

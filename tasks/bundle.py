@@ -9,6 +9,7 @@ import numpy as np
 
 from clicktower import release
 from clicktower.catalog import Catalog
+from clicktower.filters import Fields
 from clicktower.settings import Settings
 from clicktower.tasks.editions import Edition
 from clicktower.tasks.memory import build_memory
@@ -39,8 +40,9 @@ def run(workspace: Workspace, settings: Settings) -> None:
     if (weight := workspace.stage("evaluate") / release.PERSONAL).is_file():
         shutil.copyfile(weight, out / release.PERSONAL)
         parts[release.USERS] = workspace.stage("prepare") / "users" / "known" / Split.TEST.folder
-        catalog = Catalog.load(parts[release.CATALOG])
-        ItemIds.of(catalog.cells(np.arange(len(catalog)), 0)).save(out / release.ITEM_IDS)
+    catalog = Catalog.load(parts[release.CATALOG])
+    ItemIds.of(catalog.cells(np.arange(len(catalog)), 0)).save(out / release.ITEM_IDS)
+    Fields.of(catalog).save(out / release.FIELDS)
     for part in (release.CORRECTIONS, release.SYNONYMS):
         if (workspace.stage("mine") / part).is_dir():
             parts[part] = workspace.stage("mine") / part

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from hypothesis import settings
 from inputs import ITEMS, Shop
-from shops import run_stages
+from shops import publish_mug_shop, run_stages
 
 from clicktower.tasks.simulate import simulate
 from clicktower.workspace import Workspace
@@ -18,6 +18,12 @@ def simulated(tmp_path_factory):
     root = tmp_path_factory.mktemp("simulated")
     truth = simulate(root / "data" / "raw")
     return run_stages(Workspace(root)), truth
+
+
+@pytest.fixture(scope="session")
+def mug_shop(tmp_path_factory):
+    """A small, personalised shop with fields, labels and synonyms. Not to be changed."""
+    return publish_mug_shop(tmp_path_factory.mktemp("mugs"))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import multiprocessing
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from clicktower.arrays import Array, offsets_of
 from clicktower.catalog import Catalog
+from clicktower.field_values import is_stock
 from clicktower.tasks.chinese import make_cutter
 from clicktower.tasks.prepare.columns import distinct
 from clicktower.tasks.progress import progress
@@ -85,7 +87,7 @@ def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer | WordTokenizer, user
     """An item's text is its title, the words of its brand and category, and one token per field."""
     titles = _tokenize(tokenizer, user_words, table["title"].to_pylist())
     fields: list[tuple[list[Titles], Array, int]] = []
-    for name in table.column_names[3:]:
+    for name in filterfalse(is_stock, table.column_names[3:]):
         values, value_of_item = distinct(table[name])
         if name in NAMED_IN_QUERIES:
             # A numeric code is not what a shopper means by that number.

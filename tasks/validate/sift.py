@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from clicktower.field_values import is_stock
 from clicktower.settings import Data
 from clicktower.tasks.validate.fields import looks_categorical
 from clicktower.tasks.validate.headers import Source
@@ -156,8 +157,11 @@ def _choose_fields(db: Database, table: Table, data: Data, fields: dict[str, str
     if table is not CATALOG:
         return dict(sorted(fields.items()))
     if data.fields is None:
-        return {name: fields[name] for name in sorted(fields) if looks_categorical(db, name, fields[name])}
-    return {name: fields[name] for wanted in data.fields for name in fields if fold(name) == fold(wanted)}
+        chosen = [name for name in sorted(fields) if looks_categorical(db, name, fields[name])]
+    else:
+        chosen = [name for wanted in data.fields for name in fields if fold(name) == fold(wanted)]
+    # Stock is kept for filters, even on a day when every item has the same.
+    return {name: fields[name] for name in [*chosen, *filter(is_stock, sorted(fields))]}
 
 
 def _parse(db: Database, table: Table, cells: dict[str, tuple[str, str]], present: list[str]) -> None:

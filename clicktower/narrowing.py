@@ -1,0 +1,43 @@
+"""Searching a FAISS index among some of its items."""
+
+import faiss
+import numpy as np
+
+from clicktower.arrays import Array
+from clicktower.selection import Selection
+
+# Up to here, scoring every selected item is about as quick as scanning the index, and exact.
+MAX_SCORED_ITEMS = 2000
+
+
+def search_among(index: faiss.Index, heads: Array, k: int, among: Selection) -> Array:
+    """Each head's best k selected items, in no order; -1 pads."""
+    if among.count <= k:
+        return np.tile(np.append(among.items, -1), (len(heads), 1))
+    if among.count <= MAX_SCORED_ITEMS:
+        scores = heads @ index.reconstruct_batch(among.items).T
+        return among.items[np.argpartition(-scores, k - 1)[:, :k]]
+    if (lists := faiss.try_extract_index_ivf(index)) is None:
+        return _scan(index, heads, k, among)
+    # Enough lists to meet as many selected items as an open search meets items.
+    probes = min(round(lists.nprobe * index.ntotal / among.count), lists.nlist)
+    found = _scan(index, heads, k, among, probes)
+    # A category's items lie together, and perhaps in none of the lists near this query.
+    if probes < lists.nlist and (short := (found < 0).any(1) & heads.any(1)).any():
+        found[short] = _scan(index, heads[short], k, among, lists.nlist)
+    return found
+
+
+def _scan(index: faiss.Index, heads: Array, k: int, among: Selection, probes: int = 0) -> Array:
+    """Parameters replace all of the index's own, and leave it unchanged for other threads."""
+    selector = faiss.IDSelectorBitmap(among.bits)
+    inner = (
+        faiss.SearchParametersIVF(sel=selector, nprobe=probes)
+        if probes
+        else faiss.SearchParameters(sel=selector)
+    )
+    if not isinstance(index, faiss.IndexRefine):
+        return index.search(heads, k, params=inner)[1]
+    # The selector belongs to the scan of the short codes: refining only reorders what that found.
+    outer = faiss.IndexRefineSearchParameters(k_factor=index.k_factor, base_index_params=inner)
+    return index.search(heads, k, params=outer)[1]
