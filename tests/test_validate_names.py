@@ -19,7 +19,7 @@ def recognised(shop):
         ("query,item_id,sku,keyword", {}),
         (
             "Search Term,SKU,Date,Time,Rank",
-            {"query": "Search Term", "item_id": "SKU", "timestamp": "Date", "position": "Rank"},
+            {"query": "Search Term", "item_id": "SKU", "timestamp": "Time", "position": "Rank"},
         ),
         (
             "导出,今天\n搜索词,商品ID,是否点击",
