@@ -144,3 +144,22 @@ evaluate:
 # The gate.
 publish:
   confidence: 0.95              # how sure a loss to BM25 must be to refuse the candidate
+
+# Any run. A passing fault is a killed stage, a busy lock, or a network or I/O error.
+run:
+  threads: null                 # that a stage may use; null is every core
+  retries: 2                    # of a stage, after a passing fault
+  retry_delay_s: 20
+  max_copy_wait_s: 120          # for input files that are still growing
+
+# `clicktower schedule`, which reads these as it starts.
+schedule:
+  cron: 0 2 * * *
+  timezone: null                # of the cron; null is this machine's
+  port: 4200                    # of Prefect's UI, on 127.0.0.1; 0 takes a free one
+  deployment: null              # its name in Prefect; null makes one from the workspace's path
+  max_hours: 20.0               # a scheduled run that takes longer fails
+
+# Alerts go to the Apprise URL in the environment variable CLICKTOWER_ALERT_URL.
+alerts:
+  max_log_age_days: 2           # alert when the log's newest day is older; null never does

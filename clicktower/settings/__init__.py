@@ -10,9 +10,11 @@ from clicktower.settings.inputs import Columns, Data, Validate
 from clicktower.settings.kinds import filled
 from clicktower.settings.learning import Mine, Model, Prepare, Pretrain, Train
 from clicktower.settings.releasing import Evaluate, Index, Match, Publish
+from clicktower.settings.running import Alerts, Run, Schedule
 from clicktower.settings.values import STRICT
 
 __all__ = [
+    "Alerts",
     "Columns",
     "Data",
     "Evaluate",
@@ -23,6 +25,8 @@ __all__ = [
     "Prepare",
     "Pretrain",
     "Publish",
+    "Run",
+    "Schedule",
     "Settings",
     "Train",
     "Validate",
@@ -43,6 +47,9 @@ class Settings:
     index: Index = Field(default_factory=Index)
     evaluate: Evaluate = Field(default_factory=Evaluate)
     publish: Publish = Field(default_factory=Publish)
+    run: Run = Field(default_factory=Run)
+    schedule: Schedule = Field(default_factory=Schedule)
+    alerts: Alerts = Field(default_factory=Alerts)
 
     @model_validator(mode="after")
     def _transformer_has_a_model(self) -> "Settings":
