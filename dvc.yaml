@@ -111,7 +111,7 @@ stages:
       - data/pretrain
       - data/mine/train
       - data/mine/test
-    params: [seed, pretrain.model, model, train]
+    params: [seed, pretrain.model, model, train, cluster.nodes, cluster.processes]
     outs: [data/train/towers]
     plots:
       - data/train/curve.json:
@@ -126,7 +126,7 @@ stages:
       - data/fingerprint/embed.txt
       - data/prepare/item_bags
       - data/train/towers
-    params: [train.device]
+    params: [train.device, train.precision]
     outs: [data/embed]
 
   index:

@@ -130,6 +130,15 @@ train:
   catch_up_epochs: null         # on all searches, held-out ones too; null is the kind's own
   max_epoch_examples: null      # a larger epoch is sampled down; null is the kind's own
   device: auto                  # auto takes CUDA when there is one
+  precision: auto               # of large products; auto takes bfloat16 where the hardware has it
+
+# Training and embedding under torchrun, when there is more than one node or process.
+cluster:
+  nodes: 1                      # machines; all but this one run `clicktower worker`
+  processes: 1                  # on each machine: one for each GPU
+  address: null                 # of the machine that runs the flow
+  port: 29500
+  timeout_s: 600                # to wait for a node before the run fails
 
 # The FAISS index is chosen for the catalog's size and tuned against exact search.
 index:

@@ -112,6 +112,8 @@ def build_parser() -> argparse.ArgumentParser:
     releases = add("releases", "searching", "list the releases, newest first")
     releases.add_argument("--json", action="store_true")
 
+    add("worker", "working", "lend this machine to the training and embedding of a shared workspace")
+
     stage = add("stage", "building", "run one stage unconditionally, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES, metavar="NAME")
     return parser

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clicktower.models.gradients import Normalizing
 from clicktower.models.table import TokenTable
 from clicktower.models.towers import TableTowers
 from clicktower.settings import Model
@@ -29,7 +30,7 @@ class Tower(nn.Module):
 
     def forward(self, pooled: Tensor) -> Tensor:
         # Words that only queries have start at zero, where the true gradient would stall AdaGrad for good.
-        unit = F.normalize(pooled, dim=-1, eps=0.5 if self.training else 1e-12)
+        unit = Normalizing.apply(pooled, 0.5) if self.training else F.normalize(pooled, dim=-1)
         return F.normalize(unit + self.layers(unit), dim=-1) if self.layers else unit
 
 
@@ -45,7 +46,9 @@ class QueryTower(nn.Module):
         )
 
     def forward(self, pooled: Tensor) -> Tensor:
-        inputs = pooled[None] if self.projections is None else pooled + pooled @ self.projections
+        if self.projections is None:
+            return self.heads[0](pooled).unsqueeze(1)
+        inputs = pooled + pooled @ self.projections
         return torch.stack([head(inputs[number]) for number, head in enumerate(self.heads)], dim=1)
 
 

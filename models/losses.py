@@ -3,8 +3,9 @@
 A negative of -inf does not count.
 """
 
-import torch
 from torch import Tensor
+
+from clicktower.models.gradients import CrossEntropy
 
 
 def softmax_loss(
@@ -15,10 +16,7 @@ def softmax_loss(
     `log_rates`, shape (examples, 1 + n) with the positive first, is the log of how often each item is
     sampled. Subtracting it (the logQ correction) stops popular items being punished for turning up often.
     """
-    logits = torch.cat([positive[:, None], negatives], dim=1) / temperature
-    if log_rates is not None:
-        logits = logits - log_rates
-    return -logits.log_softmax(1)[:, 0].mean()
+    return CrossEntropy.apply(positive, negatives, temperature, log_rates)
 
 
 def hinge_loss(positive: Tensor, negatives: Tensor, margin: float, log_rates: Tensor | None = None) -> Tensor:

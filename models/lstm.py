@@ -82,7 +82,9 @@ class LstmDssm(TableTowers):
 
     def stand_in(self) -> Towers:
         # The untrained LSTM only sums its words, and a plain sum takes a tenth of the time.
-        return TableTowers(self.table, QueryTower(self.width, 1), Tower(self.width), self.width, self.beta)
+        plain = TableTowers(self.table, QueryTower(self.width, 1), Tower(self.width), self.width, self.beta)
+        plain.precision = self.precision
+        return plain
 
     def parts(self, bags: Bags) -> Bags:
         """Each word, and all of an item's fields as one."""

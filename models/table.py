@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clicktower.models.gradients import Pooling, weighted_sums
 from clicktower.tokens import Kind
 
 QUERY, ITEM = 0, 1
@@ -65,18 +66,18 @@ class TokenTable(nn.Module):
 
     def pool(self, bags: Bags, side: int) -> Tensor:
         """Shape (texts, width), for use without gradients."""
-        return weighted_sums(self.vectors, bags.rows, bags.offsets, self._token_weights(bags, side))
+        return weighted_sums(self.vectors, bags.rows, bags.offsets, self._token_weights(bags, side)).float()
 
-    def forward(self, queries: Bags, items: Bags) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, queries: Bags, items: Bags, precision: torch.dtype = torch.float32
+    ) -> tuple[Tensor, Tensor]:
         """Pool both sides for training. The table's gradient is sparse, with each row in it once."""
-        used, places = torch.cat([queries.rows, items.rows]).unique(return_inverse=True)
+        rows = torch.cat([queries.rows, items.rows])
         offsets = torch.cat([queries.offsets, items.offsets[1:] + len(queries.rows)])
         weights = torch.cat([self._token_weights(queries, QUERY), self._token_weights(items, ITEM)])
-        pooled = weighted_sums(F.embedding(used, self.vectors, sparse=True), places, offsets, weights)
-        return pooled.tensor_split([len(queries.offsets) - 1])  # type: ignore[return-value]
-
-
-def weighted_sums(vectors: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
-    return F.embedding_bag(
-        rows, vectors, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
+        if rows.is_cpu:
+            pooled = Pooling.apply(self.vectors, rows, offsets, weights, precision)
+        else:
+            used, places = rows.unique(return_inverse=True)
+            pooled = weighted_sums(F.embedding(used, self.vectors, sparse=True), places, offsets, weights)
+        return pooled.split([len(queries.offsets) - 1, len(items.offsets) - 1])

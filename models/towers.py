@@ -30,6 +30,8 @@ class Towers(nn.Module):
         super().__init__()
         self.width, self.beta = width, beta
         self.personal: PersonalTower | None = None
+        # Of the large products in training. Weights, and what is summed into them, stay in single precision.
+        self.precision = torch.float32
 
     @property
     def device(self) -> torch.device:
@@ -82,7 +84,7 @@ class TableTowers(Towers):
         return self.finish(self.table.pool(self.parts(bags), side), bags, side)
 
     def forward(self, queries: Bags, items: Bags) -> tuple[Tensor, Tensor]:
-        pooled_queries, pooled_items = self.table(self.parts(queries), self.parts(items))
+        pooled_queries, pooled_items = self.table(self.parts(queries), self.parts(items), self.precision)
         return self.finish(pooled_queries, queries, QUERY), self.finish(pooled_items, items, ITEM)
 
     def layers(self) -> list[nn.Parameter]:

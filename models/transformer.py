@@ -13,6 +13,9 @@ from clicktower.models.towers import Export, Towers
 from clicktower.readers import Markers, Reading
 from clicktower.settings import Model
 
+# Where the encoder runs in mixed precision.
+MIXED_DEVICES = ("cuda",)
+
 
 class MeanState(nn.Module):
     """The mean of an encoder's last states over a text's pieces, brought to the towers' width."""
@@ -53,7 +56,10 @@ class Transformer(Towers):
     def embed(self, bags: Bags, side: int) -> Tensor:
         texts = [text.tolist() for text in bags.rows.cpu().split(bags.offsets.diff().tolist())]
         inputs = [torch.from_numpy(array).to(self.device) for array in self.markers.wrap(texts)]
-        return self.query(*inputs) if side == QUERY else F.normalize(self.query.text(*inputs), dim=-1)
+        mixed = self.precision == torch.bfloat16 and self.device.type in MIXED_DEVICES
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
+            states = self.query.text(*inputs).float()
+        return self.query.heads(states) if side == QUERY else F.normalize(states, dim=-1)
 
     def optimizer(self, rate: float) -> Optimizer:
         return AdamW(list(self.query.parameters()), rate)

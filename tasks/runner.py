@@ -38,13 +38,17 @@ class _StageLog(logging.Handler):
                 file.write(json.dumps(entry) + "\n")
 
 
+def start_log(stage: str) -> None:
+    log.addHandler(_StageLog(stage))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
 def run_stage(stage: str) -> int:
     """Run it on the workspace in the current folder, and return the exit status."""
     # Threads that spin while they wait make training far slower whenever anything else wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    log.addHandler(_StageLog(stage))
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    start_log(stage)
     try:
         workspace = Workspace.here()
         settings = read_settings(workspace.params)

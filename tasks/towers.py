@@ -20,10 +20,12 @@ from clicktower.models.towers import Export, TableTowers, Towers
 from clicktower.models.transformer import Transformer
 from clicktower.personal import GRAPH_FILE
 from clicktower.readers import QUERY_GRAPH, READER, SETTINGS_FILE, TABLE, PieceReader
-from clicktower.settings import Model
+from clicktower.settings import Model, Train
+from clicktower.tasks.devices import pick_device, pick_precision
 from clicktower.tasks.graphs import write_graph
 from clicktower.tasks.pretrained import require_transformers
 from clicktower.tasks.tables import IN_BRAND, POSITIONS, Texts, Vocabulary
+from clicktower.tasks.team import ALONE, Team
 from clicktower.token_table import QueryTable
 
 WEIGHTS_FILE, CONFIG_FILE = "towers.safetensors", "config.json"
@@ -63,23 +65,32 @@ def to_bags(texts: Texts, towers: Towers) -> Bags:
     return Bags(*(torch.from_numpy(array.astype(np.int64)).to(towers.device) for array in arrays))
 
 
+def placed(towers: Towers, settings: Train) -> Towers:
+    """The same towers, on the device and in the precision that the settings choose."""
+    towers.precision = pick_precision(settings)
+    return towers.to(pick_device(settings.device))
+
+
 @torch.no_grad()
-def _embed(towers: Towers, texts: Texts, side: int) -> torch.Tensor:
+def _embed(towers: Towers, texts: Texts, side: int, team: Team) -> torch.Tensor:
+    def embed(rows: Array) -> torch.Tensor:
+        blocks = np.split(rows, range(towers.block, len(rows), towers.block))
+        return torch.cat([towers.embed(to_bags(texts.take(block), towers), side) for block in blocks])
+
     towers.eval()
-    blocks = np.split(np.arange(len(texts)), range(towers.block, len(texts), towers.block))
-    return torch.cat([towers.embed(to_bags(texts.take(rows), towers), side) for rows in blocks])
+    return team.map(embed, len(texts))
 
 
-def embed_items(towers: Towers, items: Texts) -> torch.Tensor:
-    return _embed(towers, items, ITEM)
+def embed_items(towers: Towers, items: Texts, team: Team = ALONE) -> torch.Tensor:
+    return _embed(towers, items, ITEM, team)
 
 
-def embed_queries(towers: Towers, queries: Texts) -> torch.Tensor:
-    return _embed(towers, queries, QUERY)
+def embed_queries(towers: Towers, queries: Texts, team: Team = ALONE) -> torch.Tensor:
+    return _embed(towers, queries, QUERY, team)
 
 
-def item_vectors(towers: Towers, items: Texts) -> Array:
-    return embed_items(towers, items).cpu().numpy()
+def item_vectors(towers: Towers, items: Texts, team: Team = ALONE) -> Array:
+    return embed_items(towers, items, team).cpu().numpy()
 
 
 def _write_graph(export: Export, path: Path) -> None:

@@ -1,12 +1,16 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from teams import on_ranks
 
 from clicktower.settings import Model, Train
 from clicktower.settings.kinds import filled
 from clicktower.tasks.tables import Clicks, Supervision, Texts, Vocabulary
+from clicktower.tasks.team import ALONE
 from clicktower.tasks.towers import embed_items, embed_queries, new_towers
 from clicktower.tasks.train import sampler as sampler_module
 from clicktower.tasks.train.examples import Examples
@@ -148,3 +152,28 @@ def test_early_stopping_ends_at_the_best_epoch():
     assert [point["epoch"] for point in curve] == [1, 2, 3, 4]
     assert np.array_equal(cosines(towers), snapshots[1])
     assert not np.array_equal(snapshots[1], snapshots[3])
+
+
+@pytest.mark.parametrize(
+    ("clicks", "settings", "model"),
+    [
+        ([(0, A)], {}, {}),  # fewer queries than ranks
+        ([(i % 7, i) for i in range(9)], {}, {}),
+        ([(i % 7, i) for i in range(9)], {"loss": "hinge"}, {"heads": 2, "layers": (8,)}),
+    ],
+)
+def test_three_ranks_get_the_loss_and_gradients_of_one_process(clicks, settings, model):
+    sampler = sampler_for(
+        clicks, mined=[(0, D, 0), (5, A, 0), (5, B, 0), (9, C, 0)][: len(clicks)], **settings
+    )
+    batch, start = whole_batch(sampler), small_towers(**model)
+
+    def step(team):
+        towers = copy.deepcopy(start)
+        loss = batch_loss(towers, batch, sampler.settings, team)
+        loss.backward()
+        team.add_gradients(towers.parameters())
+        return [team.add_up(loss.detach()), *(part.grad.to_dense() for part in towers.parameters())]
+
+    for found in on_ranks(3, step):
+        torch.testing.assert_close(found, step(ALONE), atol=1e-4, rtol=1e-4)

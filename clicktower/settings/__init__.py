@@ -8,13 +8,14 @@ from pydantic.dataclasses import dataclass
 
 from clicktower.settings.inputs import Columns, Data, Validate
 from clicktower.settings.kinds import filled
-from clicktower.settings.learning import Mine, Model, Prepare, Pretrain, Train
+from clicktower.settings.learning import Cluster, Mine, Model, Prepare, Pretrain, Train
 from clicktower.settings.releasing import Evaluate, Index, Match, Publish
 from clicktower.settings.running import Alerts, Run, Schedule
 from clicktower.settings.values import STRICT
 
 __all__ = [
     "Alerts",
+    "Cluster",
     "Columns",
     "Data",
     "Evaluate",
@@ -44,6 +45,7 @@ class Settings:
     match: Match = Field(default_factory=Match)
     model: Model = Field(default_factory=Model)
     train: Train = Field(default_factory=Train)
+    cluster: Cluster = Field(default_factory=Cluster)
     index: Index = Field(default_factory=Index)
     evaluate: Evaluate = Field(default_factory=Evaluate)
     publish: Publish = Field(default_factory=Publish)

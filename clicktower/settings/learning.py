@@ -134,9 +134,29 @@ class Train:
     device: Literal["auto", "cpu", "cuda"] = Field(
         default="auto", description="auto takes CUDA when there is one"
     )
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
+        default="auto", description="of large products; auto takes bfloat16 where the hardware has it"
+    )
 
     @model_validator(mode="after")
     def _ranks_in_order(self) -> "Train":
         if not self.hard_ranks[0] <= self.hard_ranks[1] <= 2000:
             raise ValueError("hard_ranks is a first rank and a last, of at most 2000, as in [101, 500]")
+        return self
+
+
+@dataclass(frozen=True, config=STRICT)
+class Cluster:
+    """Training and embedding under torchrun, when there is more than one node or process."""
+
+    nodes: Size = Field(default=1, description="machines; all but this one run `clicktower worker`")
+    processes: Size = Field(default=1, description="on each machine: one for each GPU")
+    address: Text | None = Field(default=None, description="of the machine that runs the flow")
+    port: Annotated[int, Field(strict=True, ge=1, le=65535)] = 29500
+    timeout_s: Size = Field(default=600, description="to wait for a node before the run fails")
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> "Cluster":
+        if self.nodes > 1 and not self.address:
+            raise ValueError("nodes above 1 need cluster.address, where the others can reach this machine")
         return self

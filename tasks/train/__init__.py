@@ -3,10 +3,13 @@
 import json
 import logging
 
+import torch
+
 from clicktower import release
 from clicktower.catalog import Catalog
 from clicktower.readers import READER
 from clicktower.settings import Settings
+from clicktower.tasks.cluster import share_out
 from clicktower.tasks.devices import pick_device
 from clicktower.tasks.editions import Edition
 from clicktower.tasks.tables import (
@@ -20,7 +23,8 @@ from clicktower.tasks.tables import (
     Vocabulary,
     is_personal,
 )
-from clicktower.tasks.towers import save_towers
+from clicktower.tasks.team import Team
+from clicktower.tasks.towers import placed, save_towers
 from clicktower.tasks.train.examples import Examples
 from clicktower.tasks.train.hard_negatives import Miner
 from clicktower.tasks.train.sampler import Sampler
@@ -36,6 +40,11 @@ UNWATCHED_EPOCHS = 3
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
+    share_out("train", work, workspace, settings)
+
+
+def work(workspace: Workspace, settings: Settings, team: Team) -> None:
+    """Every rank draws the same batches from the same seed, and works on its share of each."""
     settings = settings.filled()
     prepared, train = workspace.stage("prepare"), settings.train
     device = pick_device(train.device)
@@ -50,6 +59,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
         clicks = Clicks.load(prepared / "clicks" / split.folder)
         mined = Supervision.load(workspace.stage("mine") / split.folder)
         examples = Examples(clicks, mined, groups, len(queries), train.label_weight)
+        examples.weights = team.follow(torch.from_numpy(examples.weights).to(device)).cpu().numpy()
         log.info(
             f"{len(examples):,} pairs and {len(examples.negatives.items):,} mined negatives, on {device.type}"
         )
@@ -59,22 +69,27 @@ def run(workspace: Workspace, settings: Settings) -> None:
             shown = Pairs.load(prepared / "clicks" / "unclicked" / split.folder)
             sampler.pools.append((examples.pool(shown.queries, shown.items), train.unclicked_negatives))
         if train.hard_negatives:
-            sampler.miner = Miner(examples, queries, items, vocabulary.is_word(), train.hard_ranks)
+            sampler.miner = Miner(examples, queries, items, vocabulary.is_word(), train.hard_ranks, team)
         return sampler
 
     def save(edition: Edition) -> None:
-        save_towers(
-            towers, vocabulary, settings.model, edition.towers(workspace), prepared / "vocabulary" / READER
-        )
+        if team.leads:
+            reader = prepared / "vocabulary" / READER
+            save_towers(towers, vocabulary, settings.model, edition.towers(workspace), reader)
 
-    towers = start_towers(workspace, vocabulary, settings).to(device)
-    trainer, sampler = Trainer(towers, train), sampler_through(Split.TRAIN)
+    towers = placed(start_towers(workspace, vocabulary, settings), train)
+    for tensor in towers.state_dict().values():
+        team.follow(tensor)
+    if not team.leads:  # for dropout
+        torch.manual_seed(settings.seed + team.rank)
+    trainer, sampler = Trainer(towers, train, team), sampler_through(Split.TRAIN)
     trainer.warm_up(sampler)
-    watched = Validation(validation, queries, items, groups, settings.seed) if len(validation) else None
+    watched = Validation(validation, queries, items, groups, settings.seed, team) if len(validation) else None
     epochs = train.epochs if watched else min(train.epochs, UNWATCHED_EPOCHS)
     curve = trainer.fit("epoch", sampler, epochs, watched)
     trainer.settle_tastes(sampler)
-    (workspace.output("train") / "curve.json").write_text(json.dumps(curve, indent=2) + "\n")
+    if team.leads:
+        (workspace.output("train") / "curve.json").write_text(json.dumps(curve, indent=2) + "\n")
     catch_up_epochs = min(train.catch_up_epochs, train.epochs)
     if catch_up_epochs and (len(validation) or len(test)):
         save(Edition.SCORED)

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from clicktower.arrays import Array, gather
 from clicktower.models.towers import Towers
 from clicktower.tasks.tables import Texts
+from clicktower.tasks.team import ALONE, Team
 from clicktower.tasks.towers import embed_items, embed_queries
 from clicktower.tasks.train.examples import NO_ITEM, Examples, Pool
 
@@ -22,13 +23,13 @@ CANDIDATES = 8
 NEAR_QUERY, NEAR_TITLE = 0.6, 0.8
 
 
-def nearest_items(towers: Towers, queries: Texts, items: Texts, depth: int) -> Array:
+def nearest_items(towers: Towers, queries: Texts, items: Texts, depth: int, team: Team = ALONE) -> Array:
     """Shape (queries, depth): the best items for each, best first."""
-    heads = embed_queries(towers, queries).split(QUERY_BLOCK)
+    heads = embed_queries(towers, queries.take(team.share(len(queries)))).split(QUERY_BLOCK)
     best = [(block.new_zeros(len(block), 0), block.new_zeros(len(block), 0).long()) for block in heads]
     for start in range(0, len(items), ITEM_BLOCK):
         rows = np.arange(start, min(start + ITEM_BLOCK, len(items)))
-        vectors = embed_items(towers, items.take(rows))
+        vectors = embed_items(towers, items.take(rows), team)
         for number, block in enumerate(heads):
             found = (block @ vectors.T).amax(1).topk(min(depth, len(rows)))
             scores = torch.cat([best[number][0], found.values], dim=1)
@@ -37,7 +38,7 @@ def nearest_items(towers: Towers, queries: Texts, items: Texts, depth: int) -> A
                 kept.values,
                 torch.cat([best[number][1], found.indices + start], dim=1).gather(1, kept.indices),
             )
-    return torch.cat([rows for _, rows in best]).cpu().numpy()
+    return team.join(torch.cat([rows for _, rows in best]), len(queries)).cpu().numpy()
 
 
 def _word_sets(texts: Texts, is_word: Array) -> csr_array:
@@ -90,9 +91,15 @@ class Guard:
 
 class Miner:
     def __init__(
-        self, examples: Examples, queries: Texts, items: Texts, is_word: Array, ranks: tuple[int, int]
+        self,
+        examples: Examples,
+        queries: Texts,
+        items: Texts,
+        is_word: Array,
+        ranks: tuple[int, int],
+        team: Team = ALONE,
     ) -> None:
-        self.queries, self.items, self.ranks = queries, items, ranks
+        self.queries, self.items, self.ranks, self.team = queries, items, ranks, team
         self.asked = np.unique(examples.queries[examples.items != NO_ITEM])
         self.guard = Guard(examples, queries, items, is_word)
 
@@ -101,7 +108,7 @@ class Miner:
         pairs, drawn = [np.zeros((2, 0), int)], 0
         for start in range(0, len(self.asked) if first < last else 0, QUERY_CHUNK):
             asked = self.asked[start : start + QUERY_CHUNK]
-            ranked = nearest_items(towers, self.queries.take(asked), self.items, last)[:, first:]
+            ranked = nearest_items(towers, self.queries.take(asked), self.items, last, self.team)[:, first:]
             picks = random.permuted(ranked, axis=1)[:, :CANDIDATES]
             found = np.stack([np.repeat(asked, picks.shape[1]), picks.ravel()])
             pairs.append(found[:, ~self.guard.suspects(*found)])

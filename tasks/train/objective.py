@@ -1,5 +1,6 @@
 """From a batch to its loss."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,6 +10,8 @@ from clicktower.models.dpsr import soft_score
 from clicktower.models.losses import hinge_loss, softmax_loss
 from clicktower.models.towers import Towers
 from clicktower.settings import Train
+from clicktower.tasks.tables import Texts
+from clicktower.tasks.team import ALONE, Team
 from clicktower.tasks.towers import to_bags
 from clicktower.tasks.train.sampler import Batch
 
@@ -18,11 +21,15 @@ PRESUMED_SCORE = 0.2
 TASTE_TEMPERATURE, TASTE_WEIGHT = 0.05, 1.0
 
 
-def batch_loss(towers: Towers, batch: Batch, settings: Train) -> Tensor:
-    queries, items = towers(to_bags(batch.queries, towers), to_bags(batch.items, towers))
+def batch_loss(towers: Towers, batch: Batch, settings: Train, team: Team = ALONE) -> Tensor:
+    """This rank's part of the loss. It embeds its share of the texts, and scores against everyone's."""
+    own_queries, own_items = towers(
+        *(to_bags(_share(texts, team), towers) for texts in (batch.queries, batch.items))
+    )
+    queries, items = team.join(own_queries, len(batch.queries)), team.join(own_items, len(batch.items))
     shoppers = batch.shoppers
     if shoppers is None or towers.personal is None:
-        return _ranking_loss(queries, items, batch, towers.beta, settings)
+        return _ranking_loss(queries, items, batch, towers, settings, team)
 
     def tensor(array: Array) -> Tensor:
         return torch.from_numpy(array).to(items.device)
@@ -43,9 +50,12 @@ def batch_loss(towers: Towers, batch: Batch, settings: Train) -> Tensor:
     rivals = lifts(contested.nonzero()[:, 0], items[end - shoppers.contested.sum() : end])
     chosen = lifts(torch.arange(len(places), device=items.device), items.index_select(0, places))
     taste = softmax_loss(chosen, _in_slots(rivals, contested), TASTE_TEMPERATURE)
-    return _ranking_loss(queries, items, batch, towers.beta, settings) + TASTE_WEIGHT * taste * (
-        len(places) / len(queries)
-    )
+    weight = TASTE_WEIGHT * len(places) / len(queries) / team.size
+    return _ranking_loss(queries, items, batch, towers, settings, team) + weight * taste
+
+
+def _share(texts: Texts, team: Team) -> Texts:
+    return texts if team.size == 1 else texts.take(team.share(len(texts)))
 
 
 def _paired(heads: Tensor, vectors: Tensor, beta: float) -> Tensor:
@@ -56,25 +66,44 @@ def _in_slots(scores: Tensor, filled: Tensor) -> Tensor:
     return torch.full(filled.shape, -torch.inf, device=scores.device).masked_scatter(filled, scores)
 
 
-def _ranking_loss(queries: Tensor, items: Tensor, batch: Batch, beta: float, settings: Train) -> Tensor:
-    shared, allowed, filled, log_rates = (
+def _ranking_loss(
+    queries: Tensor, items: Tensor, batch: Batch, towers: Towers, settings: Train, team: Team
+) -> Tensor:
+    span = team.span(len(queries))
+    weight = len(span) / len(queries)
+    # A rank with no query of its own must still take part in the backward pass.
+    own = slice(span.start, span.stop) if span else slice(0, 1)
+    clicked = slice(min(own.start, batch.positives), min(own.stop, batch.positives))
+    first_mined = len(items) - batch.mined[own.start :].sum()
+    barred = np.stack(np.divmod(np.flatnonzero(~batch.allowed[own]), max(len(batch.shared), 1)))
+    shared, barred_at, filled, log_rates = (
         torch.from_numpy(array).to(items.device)
-        for array in (batch.shared, batch.allowed, batch.mined, batch.log_rates)
+        for array in (batch.shared, barred, batch.mined[own], batch.log_rates)
     )
-    padding = (0, len(queries) - batch.positives)
-    positive = F.pad(
-        _paired(queries[: batch.positives], items[: batch.positives], beta), padding, value=PRESUMED_SCORE
-    )
-    negatives = soft_score(queries @ items.index_select(0, shared).T, beta).where(allowed, -torch.inf)
+    queries, chosen, beta = queries[own], items[clicked], towers.beta
+    padding = (0, len(queries) - len(chosen))
+    positive = F.pad(_paired(queries[: len(chosen)], chosen, beta), padding, value=PRESUMED_SCORE)
+    cosines = queries.to(towers.precision) @ items.index_select(0, shared).to(towers.precision).T
+    negatives = soft_score(cosines.float(), beta)
+    # Behind autograd's back, which is safe because neither loss has a slope at -inf.
+    negatives.detach()[tuple(barred_at)] = -torch.inf
     owners = filled.nonzero()[:, 0]
     if len(owners):
-        scores = _paired(queries.index_select(0, owners), items[-len(owners) :], beta)
+        scores = _paired(
+            queries.index_select(0, owners), items[first_mined : first_mined + len(owners)], beta
+        )
         negatives = torch.cat([negatives, _in_slots(scores, filled)], dim=1)
 
-    # Mined negatives are not sampled by popularity, so they meet the positive on equal terms.
-    rates = F.pad(log_rates[: batch.positives], padding)[:, None].repeat(1, 1 + negatives.shape[1])
-    rates[:, 1 : 1 + len(shared)] = log_rates[shared]
-    correction = rates if settings.popularity_correction else None
+    correction = None
+    if settings.popularity_correction:
+        # Mined negatives are not sampled by popularity, so they meet the positive on equal terms.
+        rates = F.pad(log_rates[clicked], padding)[:, None]
+        parts = (
+            rates,
+            log_rates[shared].expand(len(rates), -1),
+            rates.expand(-1, negatives.shape[1] - len(shared)),
+        )
+        correction = torch.cat(parts, dim=1)
     if settings.loss == "hinge":
-        return hinge_loss(positive, negatives, settings.margin, correction)
-    return softmax_loss(positive, negatives, settings.temperature, correction)
+        return weight * hinge_loss(positive, negatives, settings.margin, correction)
+    return weight * softmax_loss(positive, negatives, settings.temperature, correction)

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from scipy.sparse import csr_array
 
 from clicktower.models.dpsr import Dpsr
+from clicktower.models.gradients import weighted_sums
 from clicktower.models.personal import PersonalTower
-from clicktower.models.table import TokenTable, weighted_sums
+from clicktower.models.table import TokenTable
 from clicktower.models.towers import Towers
 from clicktower.readers import PieceReader
 from clicktower.settings import Settings

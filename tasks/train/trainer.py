@@ -14,6 +14,7 @@ from clicktower.models.optimizer import Adagrad
 from clicktower.models.towers import Towers
 from clicktower.settings import Train
 from clicktower.tasks.progress import progress
+from clicktower.tasks.team import ALONE, Team
 from clicktower.tasks.towers import item_vectors
 from clicktower.tasks.train.objective import batch_loss
 from clicktower.tasks.train.sampler import Batch, Sampler
@@ -29,8 +30,8 @@ WARMUP_SOFTNESS = 1.4
 
 
 class Trainer:
-    def __init__(self, towers: Towers, settings: Train) -> None:
-        self.towers, self.settings = towers, settings
+    def __init__(self, towers: Towers, settings: Train, team: Team = ALONE) -> None:
+        self.towers, self.settings, self.team = towers, settings, team
         self.optimizers = [towers.optimizer(settings.learning_rate)]
         if towers.personal:
             self.optimizers.append(Adagrad([(part, PERSONAL_RATE) for part in towers.personal.parameters()]))
@@ -56,13 +57,14 @@ class Trainer:
         towers.train()
         self.has_learned = True
         for places in progress(steps, name):
-            loss = batch_loss(towers, make_batch(places), settings)
+            loss = batch_loss(towers, make_batch(places), settings, self.team)
             if loss.requires_grad:  # not where only tastes are trained and the batch has no known shopper
                 loss.backward()
+            self.team.add_gradients(self.towers.parameters())
             for optimizer in self.optimizers:
                 optimizer.step()
             total += loss.detach()
-        return total.item() / max(len(steps), 1)
+        return self.team.add_up(total).item() / max(len(steps), 1)
 
     def warm_up(self, sampler: Sampler) -> None:
         """Train on queries cut from titles."""
@@ -91,7 +93,9 @@ class Trainer:
             if self.has_learned:  # what untrained towers rank high is no harder than anything else
                 sampler.mine_once(self.towers)
             if sampler.shoppers:
-                sampler.shoppers.refresh(lambda rows: item_vectors(self.towers, sampler.items.take(rows)))
+                sampler.shoppers.refresh(
+                    lambda rows: item_vectors(self.towers, sampler.items.take(rows), self.team)
+                )
             loss = self._epoch(
                 self.towers,
                 f"{name} {epoch}",

@@ -7,6 +7,7 @@ from clicktower.arrays import Array
 from clicktower.models.towers import Towers
 from clicktower.tasks.metrics import ndcg
 from clicktower.tasks.tables import Searches, Texts
+from clicktower.tasks.team import ALONE, Team
 from clicktower.tasks.towers import embed_items, embed_queries
 
 SAMPLED_ITEMS = 10_000
@@ -16,7 +17,10 @@ BLOCK = 500
 class Validation:
     """The towers' nDCG@10 on validation searches, among their answers and a fixed sample of the catalog."""
 
-    def __init__(self, searches: Searches, queries: Texts, items: Texts, groups: Array, seed: int) -> None:
+    def __init__(
+        self, searches: Searches, queries: Texts, items: Texts, groups: Array, seed: int, team: Team = ALONE
+    ) -> None:
+        self.team = team
         sample = np.union1d(
             searches.items, np.random.default_rng(seed).permutation(len(items))[:SAMPLED_ITEMS]
         )
@@ -26,9 +30,16 @@ class Validation:
         self.judged = searches.judgements(groups)
 
     def __call__(self, towers: Towers) -> float:
-        items = embed_items(towers, self.items)
-        blocks = embed_queries(towers, self.queries).split(BLOCK)
-        best = torch.cat([(block @ items.T).amax(1).topk(min(10, len(items))).indices for block in blocks])
+        items = embed_items(towers, self.items, self.team)
+
+        def nearest(rows: Array) -> torch.Tensor:
+            blocks = embed_queries(towers, self.queries.take(rows)).split(BLOCK)
+            return torch.cat(
+                [(block @ items.T).amax(1).topk(min(10, len(items))).indices for block in blocks]
+            )
+
+        # Every rank gets the same rankings, and so stops after the same epoch.
+        best = self.team.map(nearest, len(self.queries))
         ranked = self.groups[best.cpu().numpy()].tolist()
         return float(
             np.mean(
