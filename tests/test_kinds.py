@@ -67,7 +67,7 @@ KINDS = {
     "transformer": {
         "model": {"kind": "transformer"},
         "pretrain": {"model": "bert"},
-        "train": {"epochs": 3, "negatives": 16, "learning_rate": 0.01},
+        "train": {"epochs": 5, "negatives": 16, "learning_rate": 0.003},
     },
 }
 
@@ -216,7 +216,7 @@ def test_a_missing_extra_or_folder_is_named_before_any_work(tmp_path, monkeypatc
     with pytest.raises(InputError, match="not a model's folder"):
         check("./typo")
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r"clicktower\[transformer\]"):
+    with pytest.raises(InputError, match=r"\.\[transformer\]"):
         check("./typo")
 
 
