@@ -97,6 +97,17 @@ def build_parser() -> argparse.ArgumentParser:
     unblock = add("unblock", "blocking", "let blocked items be found again")
     unblock.add_argument("item_ids", nargs="+", metavar="ITEM_ID")
 
+    serve = add("serve", "serving", "serve the live release over HTTP, with a search page")
+    serve.add_argument(
+        "--host", default="127.0.0.1", help="beyond loopback it needs a token (default %(default)s)"
+    )
+    serve.add_argument("--port", type=int, default=8000, help="0 picks a free one (default %(default)s)")
+    serve.add_argument(
+        "--workers", type=int, default=1, help="processes, up to one a core (default %(default)s)"
+    )
+    serve.add_argument("--token-file", type=Path, metavar="FILE", help="instead of $CLICKTOWER_TOKEN")
+    serve.add_argument("--label", action="store_true", help="let the page record labels in this workspace")
+
     label = add("label", "correcting", "record a bad case, which holds from the next run")
     label.add_argument("query", metavar="QUERY")
     label.add_argument("item_id", metavar="ITEM_ID")

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from clicktower.checksums import stamp
 from clicktower.errors import InputError
 from clicktower.registry import flush
 
@@ -53,23 +54,25 @@ class BlockList:
 
     def __init__(self, releases: Path) -> None:
         self._releases, self._due = releases, time.monotonic() + CHECK_SECONDS
-        self._stamp = self._current_stamp()
+        self._stamp: tuple[int, ...] | None = stamp(releases / BLOCKED_FILE)
         self._ids = frozenset(read_blocked(releases))
         self.problem: str | None = None
 
-    def _current_stamp(self) -> tuple[int, ...]:
-        try:
-            status = (self._releases / BLOCKED_FILE).stat()
-        except FileNotFoundError:
-            return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    def _read_if_changed(self) -> None:
+        if (current := stamp(self._releases / BLOCKED_FILE)) == self._stamp:
+            return
+        ids = frozenset(read_blocked(self._releases))
+        # `cp` empties a file before it fills it, so ids leave only once the file has lain still.
+        if current and abs(time.time() - current[-1] / 1e9) < CHECK_SECONDS:
+            self._ids, self._stamp = self._ids | ids, None
+        else:
+            self._ids, self._stamp = ids, current
 
     def ids(self) -> frozenset[str]:
         if (now := time.monotonic()) >= self._due:
             self._due = now + CHECK_SECONDS
             try:
-                if (stamp := self._current_stamp()) != self._stamp:
-                    self._ids, self._stamp = frozenset(read_blocked(self._releases)), stamp
+                self._read_if_changed()
                 self.problem = None
             except (InputError, OSError) as error:
                 if self.problem != str(error):

@@ -1,6 +1,8 @@
 """A release: one immutable folder, named by the hash of its content."""
 
 import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import xxhash
@@ -24,7 +26,7 @@ CORRECTIONS, SYNONYMS = "corrections", "synonyms"
 def checksum(path: Path) -> str:
     digest = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(2**20):
+        while block := file.read(2**18):
             digest.update(block)
     return digest.hexdigest()
 
@@ -44,7 +46,7 @@ def seal(folder: Path) -> str:
     return release
 
 
-def verify(folder: Path) -> str:
+def verify(folder: Path, checksum_of: Callable[[Path], str] = checksum) -> str:
     """Check every file against the manifest, and return the release's id."""
 
     def damaged(what: str) -> ReleaseError:
@@ -62,11 +64,13 @@ def verify(folder: Path) -> str:
         release, files = manifest["id"], dict(manifest["files"])
     except (OSError, ValueError, KeyError, TypeError):
         raise damaged(f"{MANIFEST} cannot be read") from None
-    if release != _release_id(files):
+    if release != _release_id(files) or any(Path(name).anchor or ".." in Path(name).parts for name in files):
         raise damaged(f"{MANIFEST} was edited")
-    for name, expected in files.items():
+    for name in files:
         if not (folder / name).is_file():
             raise damaged(f"{name} is missing")
-        if checksum(folder / name) != expected:
-            raise damaged(f"{name} is cut short, changed or from another release")
+    with ThreadPoolExecutor(4) as pool:
+        for name, found in zip(files, pool.map(checksum_of, [folder / name for name in files]), strict=True):
+            if found != files[name]:
+                raise damaged(f"{name} is cut short, changed or from another release")
     return release

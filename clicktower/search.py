@@ -14,6 +14,7 @@ from clicktower.arrays import Array, find
 from clicktower.blend import Blend
 from clicktower.blocking import BlockList
 from clicktower.catalog import Catalog
+from clicktower.checksums import remembered_checksum
 from clicktower.corrections import Corrections
 from clicktower.encoder import QueryEncoder
 from clicktower.errors import InputError
@@ -67,8 +68,11 @@ def find_registry(folder: Path) -> Registry:
 class Searcher:
     """One release, opened for searching by any number of threads. It stays on that release."""
 
-    def __init__(self, folder: Path, block_list: BlockList | None = None) -> None:
-        self.release = release.verify(folder)
+    def __init__(
+        self, folder: Path, block_list: BlockList | None = None, verified: str | None = None
+    ) -> None:
+        """`verified` is the release's id, from a caller that has checked its files."""
+        self.release = verified or release.verify(folder, remembered_checksum)
         self._catalog = Catalog.load(folder / release.CATALOG)
         personal = (folder / release.USERS).is_dir()
         self._users = Users.load(folder / release.USERS) if personal else None
@@ -124,6 +128,10 @@ class Searcher:
     @property
     def personalised(self) -> bool:
         return self._users is not None
+
+    def knows(self, user: str) -> bool:
+        """Whether this user's results can differ from anonymous ones."""
+        return self._shopper(user, None) is not None
 
     def _shopper(self, user: str | None, recent: Sequence[str] | None) -> Shopper | None:
         _check_list("recent", recent, "item ids")

@@ -3,8 +3,11 @@ import shutil
 import pytest
 from hypothesis import settings
 from inputs import ITEMS, Shop
+from servers import serving
 from shops import publish_mug_shop, run_stages
 
+from clicktower.params import write_params
+from clicktower.settings import Settings
 from clicktower.tasks.simulate import simulate
 from clicktower.workspace import Workspace
 
@@ -24,6 +27,16 @@ def simulated(tmp_path_factory):
 def mug_shop(tmp_path_factory):
     """A small, personalised shop with fields, labels and synonyms. Not to be changed."""
     return publish_mug_shop(tmp_path_factory.mktemp("mugs"))
+
+
+@pytest.fixture(scope="session")
+def server(mug_shop, tmp_path_factory):
+    """A client of a server with labelling on, in a copy of the mug shop that is its `root`."""
+    root = shutil.copytree(mug_shop.root, tmp_path_factory.mktemp("served") / "shop")
+    write_params(root / "params.yaml", Settings())
+    with serving(root, "--label") as client:
+        client.root = root
+        yield client
 
 
 @pytest.fixture
