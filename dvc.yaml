@@ -174,5 +174,14 @@ stages:
     desc: Put the candidate live if it passes the gate. It reads and writes releases/, outside DVC.
     cmd: clicktower stage publish
     always_changed: true
-    deps: [data/bundle]
-    params: [evaluate, publish]
+    deps:
+      - data/bundle
+      - data/validate
+      - data/prepare
+      - data/mine
+      - data/match
+      - data/train/towers
+      - data/embed
+      - data/index
+      - data/evaluate
+    params: [seed, prepare, index, evaluate, publish]

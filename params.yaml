@@ -150,9 +150,15 @@ evaluate:
   min_searches: 200             # with fewer test searches, the blend is fixed and not compared
   cutoff_cost: 0.003            # nDCG@10 that the relevance cut-off may lose on validation searches
 
-# The gate.
+# The gate, and what is kept.
 publish:
-  confidence: 0.95              # how sure a loss to BM25 must be to refuse the candidate
+  confidence: 0.95              # how sure a loss must be to refuse the candidate
+  tolerance: 0.01               # nDCG@10 by which two trainings may differ, beyond the searches' noise
+  max_shrink: 0.3               # share by which the live catalog may shrink at once
+  baseline_run: null            # a TREC run of the shop's own engine, to be no worse than; null is none
+  baseline_queries: null        # its table of query_id and query; null where each id is the query
+  promotion: auto               # manual waits for `clicktower promote`
+  keep: 5                       # models whose releases, validated data and DVC cache are kept
 
 # Any run. A passing fault is a killed stage, a busy lock, or a network or I/O error.
 run:

@@ -120,10 +120,23 @@ def build_parser() -> argparse.ArgumentParser:
     review = add("review", "correcting", "write a sheet of the pairs most worth a person's judgement")
     review.add_argument("--rows", type=int, default=100, help="at most (default %(default)s)")
 
-    releases = add("releases", "searching", "list the releases, newest first")
+    releases = add("releases", "releasing", "list the releases, newest first")
     releases.add_argument("--json", action="store_true")
 
     add("worker", "working", "lend this machine to the training and embedding of a shared workspace")
+
+    refresh = add("refresh", "releasing", "republish the live model over the current catalog and labels")
+    refresh.add_argument("--force", action="store_true", help="even if the catalog has lost many items")
+
+    rollback = add("rollback", "releasing", "make an earlier release live, and pin its model")
+    rollback.add_argument("id", nargs="?", metavar="ID", help="default: the model before the live one")
+    add("unpin", "releasing", "let nights replace the model that a rollback pinned")
+
+    promote = add("promote", "releasing", "make the release that awaits promotion live")
+    promote.add_argument("id", nargs="?", metavar="ID", help="stop unless it is this one")
+
+    rebuild = add("rebuild", "releasing", "build a retained release again, and check that it is the same")
+    rebuild.add_argument("id", metavar="ID")
 
     stage = add("stage", "building", "run one stage unconditionally, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES, metavar="NAME")

@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from clicktower.registry import Registry
-from clicktower.workspace import Workspace
-
 if TYPE_CHECKING:
     from clicktower.search import Result
 
@@ -75,20 +72,3 @@ def search(arguments: Namespace) -> None:
             sys.stdout.write(heading + format_results(results))
             if not results:
                 print("No results.", file=sys.stderr)
-
-
-def releases(arguments: Namespace) -> None:
-    entries = Registry(Workspace.here().releases).releases()
-    if arguments.json:
-        print(json.dumps(entries, indent=2))
-        return
-    for entry in entries:
-        print(
-            entry["id"],
-            "live" if entry["live"] else "    ",
-            entry["published_at"],
-            entry["verdict"],
-            sep="  ",
-        )
-    if not entries:
-        print("No releases yet.", file=sys.stderr)

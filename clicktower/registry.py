@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,50 @@ def flush(path: Path) -> None:
             os.close(descriptor)
 
 
+Entry = dict[str, Any]
+
+
+@dataclass
+class State:
+    """What `live.json` holds.
+
+    A model is named by the release that trained it. A refresh makes a new release of the same model.
+    """
+
+    live: str | None = None
+    before: str | None = None  # the release that was live before it
+    pinned: str | None = None  # a model, which nights may refresh but not replace
+    waiting: str | None = None  # a release that awaits promotion
+    # Newest first. Each has `id`, `model` and `published_at`, which is None until it first goes live.
+    releases: list[Entry] = field(default_factory=list)
+
+    def entry(self, release: str | None) -> Entry | None:
+        return next((entry for entry in self.releases if entry["id"] == release), None)
+
+    @property
+    def model(self) -> str | None:
+        """The live release's."""
+        return entry["model"] if (entry := self.entry(self.live)) else self.live
+
+    def add(self, release: str, record: Entry) -> Entry:
+        """Put a release first in the list, with these details over any that it had."""
+        entry = (self.entry(release) or {"id": release, "model": release, "published_at": None}) | record
+        self.releases = [entry, *(other for other in self.releases if other["id"] != release)]
+        return entry
+
+    def switch(self, release: str, record: Entry) -> None:
+        """Make a release live, and note which model it took over from."""
+        model = self.model
+        entry = self.add(release, record | {"published_at": datetime.now(UTC).isoformat(timespec="seconds")})
+        if entry["model"] != model:
+            entry["replaced"] = model
+        self.point_at(release)
+
+    def point_at(self, release: str) -> None:
+        if release != self.live:
+            self.live, self.before = release, self.live
+
+
 @dataclass(frozen=True)
 class Registry:
     """`releases/ID/` for each release, and `releases/live.json`, which is only ever replaced whole."""
@@ -30,30 +74,46 @@ class Registry:
     def _pointer(self) -> Path:
         return self.folder / "live.json"
 
-    def _read(self) -> dict[str, Any]:
+    def read(self) -> State:
         try:
-            state = json.loads(self._pointer.read_bytes())
-            return {"live": state["live"], "releases": list(state["releases"])}
+            found = json.loads(self._pointer.read_bytes())
+            entries = [{"model": entry["id"], **entry} for entry in found["releases"]]
+            return State(
+                found["live"], found.get("before"), found.get("pinned"), found.get("waiting"), entries
+            )
         except FileNotFoundError:
-            return {"live": None, "releases": []}
+            return State()
         except (ValueError, KeyError, TypeError):
             raise ReleaseError(f"{self._pointer} is damaged. Delete it and run `clicktower run`.") from None
 
-    def live(self) -> str | None:
-        return self._read()["live"]
-
-    def releases(self) -> list[dict[str, Any]]:
-        """Those still on disk, the last published first."""
-        state = self._read()
-        present = (entry for entry in state["releases"] if (self.folder / entry["id"]).is_dir())
-        return [{"id": entry["id"], "live": entry["id"] == state["live"], **entry} for entry in present]
-
-    def switch(self, release: str, record: dict[str, Any]) -> None:
-        """Make a release live in one step. The caller keeps other writers out."""
-        entry = {"id": release, "published_at": datetime.now(UTC).isoformat(timespec="seconds"), **record}
-        others = [other for other in self._read()["releases"] if other["id"] != release]
+    def write(self, state: State) -> None:
+        """In one step. The caller keeps other writers out."""
         draft = self.folder / ".live.json"
-        draft.write_text(json.dumps({"live": release, "releases": [entry, *others]}, indent=2) + "\n")
+        draft.write_text(json.dumps(asdict(state), indent=2) + "\n")
         flush(draft)
         draft.replace(self._pointer)
         flush(self.folder)
+
+    def live(self) -> str | None:
+        return self.read().live
+
+    def releases(self) -> list[Entry]:
+        """Those still on disk, newest first."""
+        state = self.read()
+        return [
+            {
+                "id": entry["id"],
+                "live": entry["id"] == state.live,
+                "pinned": entry["model"] == state.pinned,
+                "waiting": entry["id"] == state.waiting,
+                **entry,
+            }
+            for entry in state.releases
+            if (self.folder / entry["id"]).is_dir()
+        ]
+
+    def switch(self, release: str, record: Entry) -> None:
+        """Make a release live in one step. The caller keeps other writers out."""
+        state = self.read()
+        state.switch(release, record)
+        self.write(state)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -44,6 +45,17 @@ def seal(folder: Path) -> str:
         json.dumps({"format": FORMAT, "id": release, "files": files}, indent=2) + "\n"
     )
     return release
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """That of a release which has been verified."""
+    return json.loads((folder / MANIFEST).read_bytes())
+
+
+def describe(folder: Path, made_from: dict[str, Any]) -> None:
+    """Add to the manifest what made the release. It is no part of the id, which is of the content alone."""
+    manifest = read_manifest(folder) | {"made_from": made_from}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
 
 
 def verify(folder: Path, checksum_of: Callable[[Path], str] = checksum) -> str:

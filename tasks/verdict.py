@@ -56,6 +56,28 @@ class QueryChange:
     baseline_titles: list[str]
 
 
+@dataclass
+class Findings:
+    """A verdict's evidence, under the same names."""
+
+    checks: list[Check] = field(default_factory=list)
+    metrics: dict[str, Comparison] = field(default_factory=dict)
+    changes_against: str | None = None
+    won: list[QueryChange] = field(default_factory=list)
+    lost: list[QueryChange] = field(default_factory=list)
+
+    @property
+    def failures(self) -> str:
+        return "; ".join(check.detail for check in self.checks if check.status == Status.FAILED)
+
+    @property
+    def headline(self) -> str:
+        """How it did beside BM25, and beside the live release if they were compared."""
+        return "; ".join(
+            check.detail for check in self.checks if check.name == "bm25" or check.name in self.metrics
+        )
+
+
 @dataclass(frozen=True)
 class Verdict:
     """`publish` deletes the last one as it starts, so a stage that crashes leaves none."""

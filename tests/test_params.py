@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from clicktower.errors import InputError
-from clicktower.flows.scaffold import FILES
+from clicktower.flows.scaffold import DVC_CONFIG
 from clicktower.params import read_settings, update_params, write_params
 from clicktower.settings import Settings
 
@@ -19,7 +19,7 @@ def params(tmp_path):
 def test_the_repository_is_a_workspace_with_default_settings(params):
     assert read_settings(params) == Settings()
     assert (ROOT / "params.yaml").read_text() == params.read_text()
-    assert (ROOT / ".dvc/config").read_text() == FILES[".dvc/config"]
+    assert (ROOT / ".dvc/config").read_text() == DVC_CONFIG.format(no_scm="true")
 
 
 def test_set_writes_typed_values_and_keeps_comments(params):

@@ -13,8 +13,9 @@ from clicktower import Searcher, release
 from clicktower.errors import GateRefusedError, ReleaseError
 from clicktower.registry import Registry
 from clicktower.settings import Settings
-from clicktower.tasks import publish
 from clicktower.tasks.editions import Edition
+from clicktower.tasks.gate import check_bm25
+from clicktower.tasks.verdict import Status
 from clicktower.workspace import Workspace
 
 CATALOG = [(n, f"{word} {n}") for n, word in enumerate(["mug", "lamp", "sofa", "desk", "rug", "vase"] * 5)]
@@ -41,7 +42,7 @@ def test_the_gate_refuses_only_a_loss_beyond_noise(searches, gain, passes):
         "bm25": {"ndcg@10": 0.5},
         "gain_over_bm25": {"ndcg@10": gain, "standard_error": 0.01},
     }
-    assert publish.judge(metrics, Settings())[0] is passes
+    assert (check_bm25(metrics, Settings())[0].status != Status.FAILED) is passes
 
 
 def test_a_blend_worse_than_bm25_is_refused_and_the_live_release_stays(simulated_copy, monkeypatch):

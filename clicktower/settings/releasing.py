@@ -1,11 +1,11 @@
 """Settings for indexing, scoring and publishing."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from clicktower.settings.values import STRICT, Count, Share, Size
+from clicktower.settings.values import STRICT, Count, Share, Size, Text
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -40,8 +40,24 @@ class Evaluate:
 
 @dataclass(frozen=True, config=STRICT)
 class Publish:
-    """The gate."""
+    """The gate, and what is kept."""
 
     confidence: Annotated[float, Field(strict=True, ge=0.5, lt=1)] = Field(
-        default=0.95, description="how sure a loss to BM25 must be to refuse the candidate"
+        default=0.95, description="how sure a loss must be to refuse the candidate"
+    )
+    tolerance: Share = Field(
+        default=0.01, description="nDCG@10 by which two trainings may differ, beyond the searches' noise"
+    )
+    max_shrink: Share = Field(default=0.3, description="share by which the live catalog may shrink at once")
+    baseline_run: Text | None = Field(
+        default=None, description="a TREC run of the shop's own engine, to be no worse than; null is none"
+    )
+    baseline_queries: Text | None = Field(
+        default=None, description="its table of query_id and query; null where each id is the query"
+    )
+    promotion: Literal["auto", "manual"] = Field(
+        default="auto", description="manual waits for `clicktower promote`"
+    )
+    keep: Annotated[int, Field(strict=True, ge=2)] = Field(
+        default=5, description="models whose releases, validated data and DVC cache are kept"
     )

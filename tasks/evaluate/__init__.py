@@ -22,6 +22,7 @@ from clicktower.tasks.editions import Edition, trained_editions
 from clicktower.tasks.evaluate.cutoff import calibrate_cutoff
 from clicktower.tasks.evaluate.fit import fit_blend
 from clicktower.tasks.evaluate.health import find_faults
+from clicktower.tasks.evaluate.pages import PAGES, FirstPages
 from clicktower.tasks.evaluate.personal import evaluate_personal
 from clicktower.tasks.metrics import METRICS, paired_gain
 from clicktower.tasks.progress import progress
@@ -61,16 +62,21 @@ def fit_on(groups_of_items: Array, searches: Sequence[tuple[Candidates, Judged]]
     return fit_blend(candidates, chosen) if candidates else None
 
 
-def score_on(ranker: Ranker, searches: Searches, texts: pa.ChunkedArray) -> dict[str, Array]:
-    """For each mode, an array of shape (searches, METRICS), from ranking the whole catalog."""
+def score_on(
+    ranker: Ranker, searches: Searches, texts: pa.ChunkedArray
+) -> tuple[dict[str, Array], FirstPages]:
+    """For each mode, an array of shape (searches, METRICS), from ranking the whole catalog; and the pages."""
+    queries, pages = list(dict.fromkeys(searches.queries.tolist())), {}
     scores: dict[str, list[list[float]]] = {mode: [] for mode in MODES}
     # BM25 takes the query as typed, and the other two share one proposal.
     for modes in (MODES[:2], MODES[2:]):
-        for proposal, judged in _by_query(ranker, searches, texts, modes[0], f"scoring {modes[0]}"):
+        proposals = _by_query(ranker, searches, texts, modes[0], f"scoring {modes[0]}")
+        for query, (proposal, judged) in zip(queries, proposals, strict=True):
             for mode in modes:
-                ranked = ranker.groups[ranker.order(proposal, 100, mode)[0]].tolist()
+                pages[query, mode] = ranker.order(proposal, 100, mode)[0]
+                ranked = ranker.groups[pages[query, mode]].tolist()
                 scores[mode] += [[metric(ranked, gains) for metric in METRICS.values()] for gains in judged]
-    return {mode: np.array(rows) for mode, rows in scores.items()}
+    return {mode: np.array(rows) for mode, rows in scores.items()}, FirstPages.collect(pages)
 
 
 def summarise(scores: dict[str, Array]) -> dict[str, Any]:
@@ -110,7 +116,9 @@ def run(workspace: Workspace, settings: Settings) -> None:
 
     metrics: dict[str, Any] = {"test_searches": len(test), "blend": "fitted" if fitted else "fixed"}
     if len(test) and not faults:
-        metrics |= summarise(score_on(ranker, test, texts))
+        scores, pages = score_on(ranker, test, texts)
+        pages.save(workspace.output("evaluate") / PAGES)
+        metrics |= summarise(scores)
         for mode in MODES:
             log.info(
                 f"{mode:<6} " + "  ".join(f"{name} {value:.4f}" for name, value in metrics[mode].items())

@@ -1,0 +1,78 @@
+"""A release's FAISS index over a changed catalog. The codes of unchanged items are moved, not made again."""
+
+import shutil
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+from clicktower.arrays import Array
+from clicktower.tasks.refresh.changes import GONE
+from clicktower.vectors import INDEX_FILE, TUNING_FILE
+
+BLOCK = 20_000
+
+
+def _view(codes: "faiss.MaybeOwnedVectorUInt8 | faiss.AlignedTableUint8", row_bytes: int) -> Array:
+    return faiss.rev_swig_ptr(codes.data(), codes.size()).reshape(-1, row_bytes)
+
+
+def _arrange_packed(index: faiss.IndexFastScan, sources: Array) -> None:
+    """A fast scan interleaves the codes of each block of items."""
+    packer = index.get_CodePacker()
+    blocks = _view(index.codes, packer.block_size)
+    codes = np.zeros((len(blocks), packer.nvec, packer.code_size), np.uint8)
+    for packed, flat in zip(blocks, codes, strict=True):
+        packer.unpack_all(faiss.swig_ptr(packed), faiss.swig_ptr(flat))
+    padded = np.pad(codes.reshape(-1, packer.code_size)[sources], ((0, -len(sources) % packer.nvec), (0, 0)))
+    index.ntotal2 = len(padded)
+    index.codes.resize(len(padded) // packer.nvec * packer.block_size)
+    blocks = _view(index.codes, packer.block_size)
+    for packed, flat in zip(blocks, padded.reshape(len(blocks), -1), strict=True):
+        packer.pack_all(faiss.swig_ptr(flat), faiss.swig_ptr(packed))
+
+
+def _arrange_lists(index: faiss.IndexIVF, sources: Array) -> None:
+    """Inverted lists hold each item's number beside its code."""
+    rows = np.full(index.ntotal, GONE, np.int64)
+    rows[sources] = np.arange(len(sources))
+    index.remove_ids(np.flatnonzero(rows == GONE))
+    for number in range(index.nlist):
+        if size := index.invlists.list_size(number):
+            items = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
+            items[:] = rows[items]
+
+
+def arrange(owned: faiss.Index, sources: Array) -> None:
+    """In place: item i becomes what item `sources[i]` was, and the rest are dropped."""
+    index = faiss.downcast_index(owned)
+    if isinstance(index, faiss.IndexRefine):
+        arrange(index.base_index, sources)
+        arrange(index.refine_index, sources)
+    elif isinstance(index, faiss.IndexPreTransform):
+        arrange(index.index, sources)
+    elif isinstance(index, faiss.IndexFlatCodes):
+        codes = _view(index.codes, index.code_size)
+        codes[: len(sources)] = codes[sources]
+        index.codes.resize(len(sources) * index.code_size)
+    elif isinstance(index, faiss.IndexFastScan):
+        _arrange_packed(index, sources)
+    elif isinstance(index, faiss.IndexIVF):
+        _arrange_lists(index, sources)
+    else:
+        raise NotImplementedError(f"refresh cannot renumber the items of a {type(index).__name__}")
+    index.ntotal = len(sources)
+
+
+def refresh_vectors(old: Path, new: Path, fresh: Array, sources: Array) -> None:
+    """`sources` gives each item's place among the old items followed by the `fresh` vectors."""
+    index = faiss.read_index(str(old / INDEX_FILE))
+    for start in range(0, len(fresh), BLOCK):
+        index.add(fresh[start : start + BLOCK].astype(np.float32))
+    arrange(index, sources)
+    new.mkdir()
+    try:
+        faiss.write_index(index, str(new / INDEX_FILE))
+    except RuntimeError as error:  # FAISS's word for a full disk
+        raise OSError(f"Cannot write {new / INDEX_FILE}: {error}") from None
+    shutil.copyfile(old / TUNING_FILE, new / TUNING_FILE)

@@ -1,0 +1,1 @@
+"""Looking after `releases/`: putting releases in, switching between them, pruning and rebuilding them."""
