@@ -67,9 +67,15 @@ class Match:
         """The best items by plain BM25, and their scores. An item that shares no token is left out."""
         weights = self.idf * _PLAIN[self.kinds]
         scores = np.zeros(self.catalog_size, np.float32)
-        for token in np.flatnonzero(weights):
+        tokens = np.flatnonzero(weights).tolist()
+        for token in tokens:
             np.add.at(scores, self.items[token], self.impacts[token] * weights[token])
-        matched = np.flatnonzero(scores > 0 if among is None else (scores > 0) & among.mask)
+        if among is not None:
+            scores *= among.mask
+        # Any k items set a floor for the best k, and those of a rare token set a high one.
+        rare = min((self.items[t] for t in tokens if len(self.items[t]) >= 4 * k), key=len, default=None)
+        floor = 0 if rare is None else np.partition(scores[rare], -k)[-k]
+        matched = np.flatnonzero(scores >= floor if floor else scores > 0)
         best = matched[top(scores[matched], k)]
         return best, scores[best]
 
