@@ -3,10 +3,20 @@
 import numpy as np
 
 from clicktower.arrays import Array, top
+from clicktower.tokens import Tokens
 
 LEADERS, NEIGHBOUR_TEMPERATURE = 40, 0.1
 # A term that is in the title counts as at least this close to it.
 CLOSENESS_OF_A_MATCH = 0.4
+
+
+def each_term(keys: Array, positions: Array, terms: int) -> Tokens:
+    """From one query's tokens, its first terms as texts of their own.
+
+    A pair goes with its first term, which does no harm: the towers know no token that spans two terms.
+    """
+    offsets = positions.searchsorted(np.arange(terms + 1))
+    return Tokens(offsets, keys[: offsets[-1]], np.zeros(offsets[-1], int))
 
 
 def term_closeness(cosines: Array, held: Array, rarities: Array) -> Array:

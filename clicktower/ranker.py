@@ -10,15 +10,16 @@ from clicktower.arrays import Array, top
 from clicktower.blend import CLICKS, Blend, Candidates, rough_logits
 from clicktower.corrections import Corrections, Verdicts
 from clicktower.encoder import QueryEncoder
-from clicktower.features import log_ranks, neighbourhood, term_closeness
+from clicktower.features import each_term, log_ranks, neighbourhood, term_closeness
 from clicktower.lexical import Match
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser, tilt
 from clicktower.relevance import exact_and_near, exact_first, relevance
 from clicktower.selection import Selection, allowed
 from clicktower.synonyms import Synonyms
+from clicktower.terms import holding
 from clicktower.text import query_key, units
-from clicktower.tokens import Tokenizer
+from clicktower.tokens import Tokenizer, Tokens
 from clicktower.users import Shopper
 from clicktower.vectors import VectorIndex
 from clicktower.wording import Wording
@@ -41,6 +42,7 @@ class Proposal:
     text: str  # as typed
     corrected: str
     terms: Array  # rows of the corrected query's terms
+    term_tokens: Tokens  # those terms, each as a text of its own
     depth: int
     heads: Array
     near: Array
@@ -100,8 +102,9 @@ class Ranker:
                 keys = tokens.keys[span]
                 match, terms = self.wording.lexical.match(keys), self.wording.terms.of_query(keys)
                 matched, bm25 = (NOTHING, NOTHING) if mode == "dense" else match.search(depth, among)
+                alone = each_term(keys, tokens.positions[span], len(terms))
                 proposal = Proposal(
-                    *(typed[query], texts[query], terms, depth, heads[query], near[query]),
+                    *(typed[query], texts[query], terms, alone, depth, heads[query], near[query]),
                     *(match, matched, bm25),
                     among=among,
                     offered=offered,
@@ -142,8 +145,8 @@ class Ranker:
         alone = units([proposal.corrected])[: len(proposal.terms)]
         closeness = np.zeros((len(items), 0))
         if alone:
-            closeness = vectors @ self.encoder.encode(alone, self.tokenizer(alone)).mean(1).T
-        held = (titles.rows[:, :, None] == proposal.terms).any(1)
+            closeness = vectors @ self.encoder.encode(alone, proposal.term_tokens).mean(1).T
+        held = holding(titles.rows, proposal.terms)
         further = [
             matcher,
             log_ranks(np.column_stack([cosines, matcher])),
@@ -155,7 +158,7 @@ class Ranker:
             np.column_stack([features, *further]).astype(np.float32),
             clicks,
             np.where(clicks.any(1), np.inf, relevance(coverage, cosines, proposal.terms, habits)),
-            *exact_and_near(proposal.terms, titles, habits),
+            *exact_and_near(proposal.terms, titles, held, habits),
         )
 
     def lifts(self, proposal: Proposal, items: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clicktower.arrays import Array
-from clicktower.terms import BRAND, PADDING, Habits, Sequences, pair_numbers
+from clicktower.terms import BRAND, PADDING, Habits, Sequences, holding, pair_numbers
 
 # Calibration may lower the cut-off from here. Any higher, it would cut synonyms that validation never met.
 HIGHEST_CUTOFF = 0.3
@@ -21,29 +21,28 @@ def relevance(coverage: Array, cosines: Array, query: Array, habits: Habits) -> 
     return coverage**2 + 2 * known**4 * np.maximum(cosines, 0)
 
 
-def exact_and_near(query: Array, items: Sequences, habits: Habits) -> tuple[Array, Array]:
+def exact_and_near(query: Array, items: Sequences, holds: Array, habits: Habits) -> tuple[Array, Array]:
     """Which candidates are exactly what a query with a number or a brand names, and which are near misses.
 
     An exact one has every term of the query. A near miss has another number in place of one that was asked
-    for, or another brand.
+    for, or another brand. `holds` says which of the query's terms each candidate has.
     """
-    same = items.rows[:, :, None] == query
-    holds, matched = same.any(1), same.any(2)
     exact, near = holds.all(1), np.zeros(len(holds), bool)
     if not len(query) or not exact.any():
         return near, near
+    matched = (query[:, None, None] == items.rows).any(0)
     is_number = habits.column("number")
     if (numbers := is_number[query] > 0).any():
         # 5W-30 is not 10W-30 in a 5 litre can, so a number must keep the neighbours that any item gives it.
         pairs = pair_numbers(query)[:-1][numbers[:-1] | numbers[1:]]
-        kept = (pair_numbers(items.rows)[:, :, None] == pairs).any(1).sum(1) + holds[:, numbers].sum(1)
+        kept = holding(pair_numbers(items.rows), pairs).sum(1) + holds[:, numbers].sum(1)
         short = kept < kept[exact].max()
         exact &= ~short
         near |= short & ((is_number[items.rows] > 0) & ~matched).any(1)
     in_brand = (items.parts == BRAND) & (items.rows != PADDING)
     named = exact & in_brand.any(1) & ~(in_brand & ~matched).any(1)
     if named.any():
-        brand = (same[named] & in_brand[named, :, None]).any((0, 1))
+        brand = np.isin(query, items.rows[named][in_brand[named]])
         near |= in_brand.any(1) & ~holds[:, brand].all(1)
     return exact, near & ~exact
 

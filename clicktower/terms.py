@@ -11,6 +11,7 @@ from clicktower.tokens import TERMS, kinds_of
 # Rows of the term tables. The terms themselves follow these two.
 PADDING, UNKNOWN, FIRST_TERM = 0, 1, 2
 MAX_QUERY_TERMS = 16
+_IS_TERM = np.isin(np.arange(16), TERMS)
 # Where in an item a term stands.
 TITLE, BRAND, CATEGORY = 0, 1, 2
 
@@ -62,7 +63,7 @@ class Terms(Stored):
 
     def of_query(self, keys: Array) -> Array:
         """The rows of the terms among one query's tokens."""
-        return self.rows_of(keys[np.isin(kinds_of(keys), TERMS)][:MAX_QUERY_TERMS])
+        return self.rows_of(keys[_IS_TERM[kinds_of(keys)]][:MAX_QUERY_TERMS])
 
     def queries(self, rows: Array) -> Sequences:
         bonds = self.pair_bonds[pair_places(self.pairs, rows)]
@@ -73,6 +74,12 @@ class Terms(Stored):
         places = starts + np.arange((ends - starts).max(initial=1))
         places[places >= ends] = -1
         return Sequences(self.rows[places], self.pair_bonds.take(self.bonds[places], 0), self.parts[places])
+
+
+def holding(texts: Array, wanted: Array) -> Array:
+    """Shape (texts, wanted): whether each text, a row of numbers, has each wanted number."""
+    # NumPy compares and reduces many times faster along the long axes.
+    return (wanted.astype(texts.dtype)[:, None, None] == np.ascontiguousarray(texts.T)).any(1).T
 
 
 def pair_numbers(rows: Array) -> Array:
