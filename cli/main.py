@@ -138,6 +138,13 @@ def build_parser() -> argparse.ArgumentParser:
     rebuild = add("rebuild", "releasing", "build a retained release again, and check that it is the same")
     rebuild.add_argument("id", metavar="ID")
 
+    export = add("export", "exporting", "export a release's vectors or query encoder to another system")
+    export.add_argument("target", choices=("parquet", "onnx", "elasticsearch", "opensearch", "milvus"))
+    export.add_argument("--release", metavar="ID", help="default: the live one")
+    export.add_argument("--out", type=Path, metavar="DIR", help="to hold its folder (default exports)")
+    export.add_argument("--alias", metavar="NAME", help="of the index or collection (default clicktower)")
+    export.add_argument("--uri", help="of Milvus, or FILE.db for Milvus Lite; a token goes in MILVUS_TOKEN")
+
     stage = add("stage", "building", "run one stage unconditionally, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES, metavar="NAME")
     return parser

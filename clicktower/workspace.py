@@ -37,6 +37,10 @@ class Workspace:
         return self.root / "corrections"
 
     @property
+    def exports(self) -> Path:
+        return self.root / "exports"
+
+    @property
     def reports(self) -> Path:
         """The morning reports, and the figures behind their trends."""
         return self.root / "reports"
