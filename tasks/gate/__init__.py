@@ -2,10 +2,8 @@
 
 import json
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow.parquet as pq
 
 from clicktower import release
@@ -87,12 +85,10 @@ class Gate:
     def _scored(self, trial: Trial, mode: Mode) -> Pages:
         return FirstPages.load(self.workspace.stage("evaluate") / PAGES).of(trial.queries, mode)
 
-    def _uncorrected(self, trial: Trial, *releases: Path, most: int | None = None) -> Trial:
-        """People's word outranks clicks, so it is no loss where the two disagree."""
-        folders = (folder / release.CORRECTIONS for folder in (self.candidate, *releases))
-        held = [Corrections.load(folder) for folder in folders if folder.is_dir()]
-        keys = {key for each in held for keys in (each.keys, each.rule_keys) for key in keys.tolist()}
-        return trial.only([query_key(text) not in keys for text in trial.texts], most)
+    def _uncorrected(self, trial: Trial) -> Trial:
+        """People's word outranks clicks, so leaving out a clicked item that they call wrong is no loss."""
+        folder = self.candidate / release.CORRECTIONS
+        return trial.without(Corrections.load(folder)) if folder.is_dir() else trial
 
     def _note_changes(self, against: str, trial: Trial, ours: Pages, theirs: Pages) -> None:
         self.found.changes_against = against
@@ -102,27 +98,27 @@ class Gate:
         """The scores are of other towers than those to be served, which have learned from the test searches.
 
         So these should do at least as well there. The towers are tried alone, as the click memory would hide
-        their faults, and then the whole.
+        their faults, and also as they would be served.
         """
-        limits = self.settings.publish
-        dense = self.test.only(np.ones(len(self.test.texts)), FINAL_DENSE)
-        if dense.searches < MIN_SEARCHES:
-            return Check(
-                "final edition", Status.SKIPPED, f"{dense.searches} test searches are too few to try it on"
-            )
-        trials: list[tuple[Trial, Mode, Mode, str]] = [
-            (self._uncorrected(self.test, most=FINAL_HYBRID), "hybrid", "bm25", "BM25 as it would be served"),
-            (dense, "dense", "dense", "the scored towers with its final ones"),
+        name, limits = "final edition", self.settings.publish
+        check = Check(name, Status.SKIPPED, f"{self.test.searches} test searches are too few to try it on")
+        trials: list[tuple[Trial, Mode, Mode, str, str]] = [
+            (self.test.first(FINAL_DENSE), "dense", "dense", "its final towers are", "its scored ones"),
+            (
+                self._uncorrected(self.test).first(FINAL_HYBRID),
+                "hybrid",
+                "bm25",
+                "as it is served, it is",
+                "BM25",
+            ),
         ]
-        for trial, mode, other, baseline in trials:
-            if trial.searches >= MIN_SEARCHES:
+        for trial, mode, other, subject, baseline in reversed(trials):
+            if trial.searches >= MIN_SEARCHES and check.status != Status.FAILED:
                 found = trial.compare(trial.ask(searcher, mode), self._scored(trial, other))
                 searches = "test searches that it has learned from"
                 check = paired_test(
-                    "final edition", found, baseline, searches, limits.confidence, limits.tolerance
+                    name, found, baseline, searches, limits.confidence, limits.tolerance, subject
                 )
-                if check.status == Status.FAILED:
-                    break
         return check
 
     def _check_live(self) -> Check:
@@ -137,7 +133,7 @@ class Gate:
         reaches = (state.entry(state.model) or {}).get("data", {}).get("reaches")
         with scratch(workspace.state / "gate") as work:
             unseen = find_unseen(workspace, self.settings, self.test, model, live, reaches, work)
-            trial = self._uncorrected(unseen.trial, live)
+            trial = self._uncorrected(unseen.trial)
             if trial.searches < MIN_SEARCHES:
                 few = f"only {trial.searches} test searches are" if trial.searches else "no test search is"
                 return Check(

@@ -1,7 +1,7 @@
 """Two rankings of the same searches, side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +9,13 @@ from scipy.special import stdtrit
 
 from clicktower.arrays import Array
 from clicktower.catalog import Catalog
+from clicktower.corrections import Corrections
 from clicktower.ranker import Mode
 from clicktower.search import Searcher
 from clicktower.tasks.metrics import mrr, ndcg, paired_gain
 from clicktower.tasks.tables import Searches
 from clicktower.tasks.verdict import Check, Comparison, QueryChange, Status
+from clicktower.text import query_key
 from clicktower.users import ItemIds
 
 PAGE = 10
@@ -47,10 +49,25 @@ class Trial:
     def searches(self) -> int:
         return sum(map(len, self.judged))
 
-    def only(self, wanted: Sequence[bool] | Array, most: int | None = None) -> "Trial":
-        places = np.flatnonzero(wanted)[:most].tolist()
+    def only(self, wanted: Sequence[bool] | Array) -> "Trial":
+        places = np.flatnonzero(wanted).tolist()
         queries, texts = [self.queries[at] for at in places], [self.texts[at] for at in places]
         return Trial(queries, texts, [self.judged[at] for at in places], self.catalog, self.item_ids)
+
+    def first(self, queries: int) -> "Trial":
+        return self.only(np.arange(len(self.texts)) < queries)
+
+    def without(self, corrections: Corrections) -> "Trial":
+        """Without the clicks that those forbid, or the searches that have no other."""
+        judged = []
+        for text, searches in zip(self.texts, self.judged, strict=True):
+            groups = np.array([group for gains in searches for group in gains], int)
+            wrong = set(groups[corrections.about([query_key(text)]).forbidden(groups)].tolist())
+            left = (
+                {group: gain for group, gain in gains.items() if group not in wrong} for gains in searches
+            )
+            judged.append([gains for gains in left if gains])
+        return replace(self, judged=judged).only([bool(searches) for searches in judged])
 
     def page_of(self, item_ids: Sequence[str]) -> list[int]:
         """One item a product. An item that has left the catalog takes up no place, as after a refresh."""
@@ -94,7 +111,13 @@ class Trial:
 
 
 def paired_test(
-    name: str, found: Comparison, baseline: str, searches: str, confidence: float, tolerance: float = 0
+    name: str,
+    found: Comparison,
+    baseline: str,
+    searches: str,
+    confidence: float,
+    tolerance: float = 0,
+    subject: str = "it is",
 ) -> Check:
     """A one-sided paired t-test, which fails on a loss that is surely more than `tolerance`."""
     noise = tolerance + stdtrit(found.searches - 1, confidence) * found.standard_error
@@ -103,5 +126,5 @@ def paired_test(
         f"on {found.searches:,} {searches} (noise {noise:.4f})"
     )
     if found.gain < -noise:
-        return Check(name, Status.FAILED, f"it is worse than {baseline} beyond noise: {figures}")
-    return Check(name, Status.PASSED, f"it is no worse than {baseline}: {figures}")
+        return Check(name, Status.FAILED, f"{subject} worse than {baseline} beyond noise: {figures}")
+    return Check(name, Status.PASSED, f"{subject} no worse than {baseline}: {figures}")
