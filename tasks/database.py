@@ -10,6 +10,9 @@ import duckdb
 
 from clicktower.workspace import Workspace
 
+# Past this, DuckDB works from disk. Each of its threads needs some room of its own.
+MEMORY_MB, MEMORY_MB_PER_THREAD = 3000, 250
+
 
 @contextmanager
 def connect(workspace: Workspace | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -23,8 +26,18 @@ def connect(workspace: Workspace | None = None) -> Iterator[duckdb.DuckDBPyConne
             "temp_directory": spill,
         }
         with duckdb.connect(config=config) as db:
-            db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            db.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'")
+            db.execute(f"SET memory_limit = '{max(MEMORY_MB, MEMORY_MB_PER_THREAD * threads(db))}MB'")
             yield db
+
+
+def spill_folder(db: duckdb.DuckDBPyConnection) -> Path:
+    """For temporary files. It goes with the connection."""
+    return Path(db.execute("SELECT current_setting('temp_directory')").fetchall()[0][0])
+
+
+def threads(db: duckdb.DuckDBPyConnection) -> int:
+    return db.execute("SELECT current_setting('threads')").fetchall()[0][0]
 
 
 def read_parquet(db: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:

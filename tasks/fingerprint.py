@@ -5,75 +5,19 @@ shop's own, because DVC does not see into linked or ignored folders, which valid
 Three list what most workspaces lack: rules, synonyms and a dictionary; frozen text; a pretrained model.
 """
 
-import ast
-import importlib
-import sys
-from functools import cache
-from importlib import metadata
-from pathlib import Path
-
-from clicktower.release import checksum
 from clicktower.settings import Settings
 from clicktower.tasks import STAGES
+from clicktower.tasks.cache import Cache
+from clicktower.tasks.hashing import fingerprint
 from clicktower.tasks.pretrained import model_files
 from clicktower.tasks.snapshot import frozen_file
 from clicktower.tasks.validate.files import find_files, optional_files
 from clicktower.tasks.validate.tables import TABLES
 from clicktower.workspace import Workspace
 
-# Libraries that install under another name than they are imported by.
-DISTRIBUTIONS = {"faiss": ("faiss-cpu", "faiss-gpu"), "Stemmer": ("PyStemmer",), "ruamel": ("ruamel.yaml",)}
-
-
-def _source(module: str) -> Path | None:
-    """A module's file, found without importing it. None for a name inside a module."""
-    parts = module.split(".")[1:]
-    # A checkout has tasks/ and models/ beside clicktower/, and an installed package has them inside it.
-    home = "clicktower" if parts[0] not in ("tasks", "models") else f"clicktower.{parts.pop(0)}"
-    path = Path(importlib.import_module(home).__path__[0]).joinpath(*parts)
-    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
-
-
-@cache
-def _imports(source: Path) -> set[str]:
-    names: set[str] = set()
-    for node in ast.walk(ast.parse(source.read_bytes())):
-        if isinstance(node, ast.Import):
-            names.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names.update([node.module, *(f"{node.module}.{alias.name}" for alias in node.names)])
-    return names
-
-
-@cache
-def _version(library: str) -> str:
-    installed = (
-        found
-        for name in DISTRIBUTIONS.get(library, (library,))
-        for found in metadata.distributions(name=name)
-    )
-    return next((found.version for found in installed), "unknown")
-
-
-def fingerprint(stage: str) -> dict[str, str]:
-    """The hash of each module that the stage imports, directly or not, and the version of each library."""
-    found: dict[str, str] = {}
-    waiting = [f"clicktower.tasks.{stage}"]
-    while waiting:
-        module = waiting.pop()
-        package = module.partition(".")[0]
-        # The top package is left out: its lazy import of the searcher would tie every stage to it.
-        if module in found or module == "clicktower" or package in sys.stdlib_module_names:
-            continue
-        if package != "clicktower":
-            found[package] = _version(package)
-        elif source := _source(module):
-            found[module] = checksum(source)
-            waiting += _imports(source)
-    return dict(sorted(found.items()))
-
 
 def run(workspace: Workspace, settings: Settings) -> None:
+    checksum = Cache(workspace).checksum
     files = (file for table in TABLES for file in find_files(workspace.root, table, settings.data))
     listings = {"inputs": {file.name: checksum(file.path) for file in files}}
     listings["knowledge"] = {

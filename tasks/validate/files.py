@@ -26,7 +26,7 @@ codecs.register_error("clicktower", lambda error: (UNDECODABLE, getattr(error, "
 
 # Not Windows-1252: nearly any bytes fit it, so it would win over damaged UTF-8 and over GBK among English.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5"]
-DETECTED_BYTES = 1 << 24
+DETECTED_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 20
 # What `label` writes. Its name sorts after the review sheets, so that it outranks them.
 VERDICTS_FILE = "verdicts.jsonl"
@@ -44,6 +44,10 @@ class File:
     """For messages: relative to the workspace where the file is inside it."""
     remedy: str = "save it as UTF-8, or set data.encoding in params.yaml (such as utf-8, gb18030 or cp1252)"
     """For messages: what to do when its encoding is in doubt."""
+    title: str = ""
+    """Of a workbook's sheet."""
+    workspace: Workspace | None = None
+    """Whose cache may keep what is made of it."""
 
     def open(self) -> io.BufferedReader:
         return self.path.open("rb")
@@ -58,12 +62,12 @@ class File:
         except (OSError, EOFError, zlib.error, UnicodeError) as error:
             raise self.unreadable(error) from None
 
-    def blocks(self, encoding: str, strict: bool = False) -> Iterator[str]:
+    def blocks(self, encoding: str, strict: bool = False, size: int | None = None) -> Iterator[str]:
         """Whole lines, each ended by a newline. Unless strict, bad bytes are UNDECODABLE."""
         with self.binary() as stream:
             text = io.TextIOWrapper(stream, encoding, errors="strict" if strict else "clicktower")
             try:
-                while block := text.read(BLOCK_BYTES):
+                while block := text.read(size or BLOCK_BYTES):
                     block += text.readline(MAX_LINE_CHARACTERS + 1)
                     if len(block.removesuffix("\n").rpartition("\n")[2]) > MAX_LINE_CHARACTERS:
                         raise InputError(
@@ -137,7 +141,7 @@ def find_files(root: Path, table: Table, data: Data) -> list[File]:
     if table is LABELS and (folder := Workspace(root).corrections).is_dir():
         ours = {path: (_Verdicts if path.name == VERDICTS_FILE else File) for path in _walk(folder, set())}
         files = [file for file in files if file.path not in ours]
-        files += [kind(path, _name(root, path)) for path, kind in ours.items()]
+        files += [kind(path, _name(root, path), workspace=Workspace(root)) for path, kind in ours.items()]
     return files
 
 
@@ -159,7 +163,7 @@ def _named_files(root: Path, setting: str, data: Data, advice: str) -> list[File
         paths = list(_walk(path, set())) if path.is_dir() else [path]
     except OSError as error:
         raise InputError(f"Cannot read data.{setting}: {error}") from None
-    return [File(each, _name(root, each)) for each in paths]
+    return [File(each, _name(root, each), workspace=Workspace(root)) for each in paths]
 
 
 def _name(root: Path, path: Path) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from statistics import median
 
-from clicktower.tasks.validate.reasons import IS_TRAFFIC, MISSING_QUERY, UNKNOWN_ITEM
+from clicktower.tasks.validate.reasons import MISSING_QUERY, UNKNOWN_ITEM
 from clicktower.tasks.validate.sql import Database
 
 # The clicks of each day on which `query_fit` is measured.
@@ -34,18 +34,20 @@ class Day:
 
 def measure_days(db: Database) -> list[Day]:
     """Each day that `sifted` has traffic on, in order."""
-    db.execute(f"CREATE OR REPLACE VIEW traffic AS FROM sifted WHERE day IS NOT NULL AND {IS_TRAFFIC}")
+    db.execute("CREATE OR REPLACE VIEW traffic AS FROM sifted WHERE day IS NOT NULL AND is_traffic")
     found = db.execute(f"""
         WITH counts AS (
             SELECT day, count(*) AS rows, count(*) FILTER (clicked) AS clicks,
-                count(DISTINCT hash(query, user_id, search_id,
-                    if(search_id IS NULL, if(implied, id, epoch_us(timestamp)), NULL))) AS searches,
                 count(*) FILTER (clicked AND NOT implied) AS chosen, count(*) FILTER (NOT clicked) AS skipped,
                 count(*) FILTER (reason = '{MISSING_QUERY}') AS empty,
                 count(*) FILTER (reason = '{UNKNOWN_ITEM}') AS unknown,
                 count(reason) - empty - unknown AS unreadable,
                 count(position) AS placed, approx_count_distinct(hash(query, item_id)) AS results
             FROM traffic GROUP BY day
+        ), searches AS (
+            SELECT day, count(DISTINCT hash(query, user_id, search_id,
+                if(search_id IS NULL, if(implied, id, epoch_us(timestamp)), NULL))) AS searches
+            FROM traffic WHERE NOT same_search GROUP BY day
         ), by_item AS (
             SELECT day, item_id, item_id NOT IN (FROM items) AS gone
             FROM traffic WHERE clicked AND item_id IS NOT NULL GROUP BY day, item_id
@@ -67,7 +69,8 @@ def measure_days(db: Database) -> list[Day]:
                    sum(if(position <= bottom, clicks, 0)) AS top_clicks
             FROM by_position, upper_half GROUP BY day
         )
-        FROM counts LEFT JOIN items_by_day USING (day) LEFT JOIN positions USING (day) ORDER BY day""")
+        FROM counts JOIN searches USING (day)
+        LEFT JOIN items_by_day USING (day) LEFT JOIN positions USING (day) ORDER BY day""")
     names = [column[0] for column in found.description][1:]
     counted = {
         day: {name: value or 0 for name, value in zip(names, row, strict=True)}

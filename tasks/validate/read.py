@@ -7,7 +7,9 @@ after it. So text comes in as numbered lines and is cut into cells in SQL, which
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -17,6 +19,7 @@ import pyarrow.compute as pc
 from clicktower.settings import Data
 from clicktower.tasks.validate.files import UNDECODABLE
 from clicktower.tasks.validate.headers import ENVELOPE, Source, check_named_columns, open_parquet
+from clicktower.tasks.validate.parts import Stream
 from clicktower.tasks.validate.reasons import REPEATED_HEADER
 from clicktower.tasks.validate.sql import Database, identifier, literal
 from clicktower.tasks.validate.tables import UBI, Table
@@ -26,14 +29,15 @@ log = logging.getLogger(__name__)
 # The `clicked` of a file that has no such column.
 IMPLIED = "implied"
 TAB = "\t"
-SPACE = r"\s\x00\x{a0}\x{200b}\x{3000}\x{feff}"
+SPACE = " \t\n\f\r\0\xa0\u200b\u3000\ufeff"
+SPACES = "".join(f"\\x{{{ord(each):x}}}" for each in SPACE)
 EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}
 INSIDE_QUOTES = '(?:[^"]|"")*'
 
 MACROS = f"""
 CREATE OR REPLACE MACRO tidy(cell) AS
-    CASE WHEN regexp_matches(cell, '^[{SPACE}]|[{SPACE}]$')
-         THEN regexp_replace(cell, '^[{SPACE}]+|[{SPACE}]+$', '', 'g') ELSE cell END;
+    CASE WHEN regexp_matches(cell, '^[{SPACES}]|[{SPACES}]$')
+         THEN regexp_replace(cell, '^[{SPACES}]+|[{SPACES}]+$', '', 'g') ELSE cell END;
 CREATE OR REPLACE MACRO unquote(cell) AS
     CASE WHEN starts_with(cell, '"') AND regexp_full_match(cell, '"{INSIDE_QUOTES}"')
          THEN tidy(replace(cell[2:-2], '""', '"')) ELSE cell END;
@@ -57,26 +61,51 @@ def read(db: Database, table: Table, sources: list[Source], data: Data) -> dict[
     `file` indexes `sources`, `fault` says why a row has no cells, and an empty cell is NULL.
     Returns the SQL name of each further field or shaping column, since a shop's own could clash with ours.
     """
+    fields, sources = cut(db, table, sources, data)
+    check_sources(table, sources, data)
+    return fields
+
+
+def check_sources(table: Table, sources: list[Source], data: Data) -> None:
+    """Once they are read, and so have all their names."""
+    for source in sources:
+        if source.format == "empty":
+            log.warning("%s is empty", source.file.name)
+    for encoding in sorted({source.encoding for source in sources if not data.encoding}):
+        if not encoding.startswith("utf"):
+            file, *others = (source.file for source in sources if source.encoding == encoding)
+            more = f" and {len(others):,} more" * bool(others)
+            log.warning("Reading %s%s as %s; if that is wrong, %s", file.name, more, encoding, file.remedy)
+    if names := [name for source in sources for name in source.names]:
+        check_named_columns(table, data, names)
+
+
+def locate(table: Table, source: Source, data: Data) -> tuple[dict[str, int], dict[str, str]]:
+    """The cell that holds each column, and the SQL for those that are nested inside theirs."""
+    nested = _nested(source) if table.is_ubi(source.names, data) else {}
+    places = {column: place for column, (place, _) in nested.items()}
+    places |= table.locate(source.names, data, source.file.name)
+    return places, {column: sql for column, (_, sql) in nested.items()}
+
+
+def cut(
+    db: Database, table: Table, sources: list[Source], data: Data, given: Mapping[int, pa.Table] = {}
+) -> tuple[dict[str, str], list[Source]]:
+    """The work of `read`, where some files' lines are `given`. Also returns the sources, with all names."""
     cells = ", ".join(f"{identifier(column)} VARCHAR" for column in table.columns)
     db.execute(MACROS)
     db.execute("CREATE OR REPLACE TABLE lines (file INTEGER, line BIGINT, text VARCHAR)")
     db.execute(f"CREATE OR REPLACE TABLE raw (file INTEGER, line BIGINT, fault VARCHAR, {cells})")
     fields: dict[str, str] = {}
-    names: list[str] = []
-    for source, files in _load(db, sources, data):
-        names += source.names
-        places = table.locate(source.names, data, source.file.name)
-        nested = _nested(source) if table.is_ubi(source.names, data) else {}
-        places = {column: place for column, (place, _) in nested.items()} | places
+    sources = [_load(db, file, source, data, given.get(file)) for file, source in enumerate(sources)]
+    for source, files in _by_layout(sources):
+        places, nested = locate(table, source, data)
         for name in places:
             if name not in table.columns and name not in fields:
                 fields[name] = f"field_{len(fields)}"
                 db.execute(f"ALTER TABLE raw ADD COLUMN {fields[name]} VARCHAR")
         reader = {"delimited": _delimited, "jsonl": _json_lines, "parquet": _parquet}[source.format]
-        values = {
-            fields.get(name, name): nested[name][1] if name in nested else f"cell_{place}"
-            for name, place in places.items()
-        }
+        values = {fields.get(name, name): nested.get(name, f"cell_{place}") for name, place in places.items()}
         if "clicked" in table.columns and "clicked" not in places:
             values["clicked"] = literal(IMPLIED)
         cells = ", ".join(f"nullif({value}, '')" for value in values.values())
@@ -88,32 +117,37 @@ def read(db: Database, table: Table, sources: list[Source], data: Data) -> dict[
             )
         except (duckdb.IOException, duckdb.InvalidInputException, duckdb.ConversionException) as error:
             raise source.file.unreadable(error) from None
-    if names:
-        check_named_columns(table, data, names)
-    return fields
+    return fields, sources
 
 
-def _load(db: Database, sources: list[Source], data: Data) -> list[tuple[Source, list[int]]]:
-    """Fill `lines`, and group the files by layout: planning a query takes longer than a day's file."""
-    groups: dict[object, list[tuple[Source, int]]] = defaultdict(list)
+def _by_layout(sources: list[Source]) -> list[tuple[Source, list[int]]]:
+    """Files that one query can cut, since planning a query takes longer than a small day's file."""
+    groups: dict[object, list[int]] = defaultdict(list)
     for file, source in enumerate(sources):
-        if source.format == "empty":
-            log.warning("%s is empty", source.file.name)
-            continue
-        if source.format != "parquet":
-            _load_lines(db, file, source, detected=data.encoding is None)
-        if source.format == "jsonl":
-            source = replace(source, names=_json_keys(db, file))
-        layout = file if source.format == "parquet" else (source.names, source.header, source.width)
-        groups[layout].append((source, file))
-    return [(group[0][0], [file for _, file in group]) for group in groups.values()]
+        if source.format != "empty":
+            layout = file if source.format == "parquet" else (source.names, source.header, source.width)
+            groups[layout].append(file)
+    return [(sources[files[0]], files) for files in groups.values()]
 
 
-def _load_lines(db: Database, file: int, source: Source, detected: bool) -> None:
-    if detected and not source.encoding.startswith("utf"):
-        log.warning(
-            "Reading %s as %s; if that is wrong, %s", source.file.name, source.encoding, source.file.remedy
-        )
+def _load(db: Database, file: int, source: Source, data: Data, given: pa.Table | None) -> Source:
+    """Add the file to `lines`."""
+    quoted = False
+    if given is not None:
+        if quoted := len(given) > 0:
+            db.register("block", given)
+            db.execute(f"INSERT INTO lines SELECT {file}, line, text FROM block")
+    elif source.format in ("delimited", "jsonl"):
+        quoted = _load_lines(db, file, source, detected=data.encoding is None)
+    if source.format == "jsonl":
+        return replace(source, names=_json_keys(db, file))
+    if quoted:
+        _join_quoted_lines(db, file, source)
+    return source
+
+
+def _load_lines(db: Database, file: int, source: Source, detected: bool) -> bool:
+    """Returns whether any has a quote."""
     before, quoted = 0, False
     text = "text"
     if source.format == "jsonl":
@@ -134,8 +168,7 @@ def _load_lines(db: Database, file: int, source: Source, detected: bool) -> None
         db.register("block", lines.slice(0 if before else source.header_line).__arrow_c_stream__())
         db.execute(f"INSERT INTO lines SELECT {file}, line, {text} FROM block")
         before += len(texts)
-    if quoted and source.format == "delimited":
-        _join_quoted_lines(db, file, source)
+    return quoted
 
 
 def _nested(source: Source) -> dict[str, tuple[int, str]]:
@@ -156,19 +189,29 @@ def _undecodable(source: Source) -> str:
     return f"WHEN contains(text, '{UNDECODABLE}') THEN {literal(reason)}"
 
 
-def _quoting(source: Source) -> tuple[str, str, str]:
-    """Patterns for a quoted cell, for any whole cell, and for a line that ends inside quotes."""
+class Quoting(NamedTuple):
+    """Patterns for a quoted cell, and for lines that end inside quotes, stay inside them or leave them."""
+
+    quoted: str
+    opens: str
+    continues: str
+    closes: str
+
+
+def quoting(source: Source) -> Quoting:
     mark = re.escape(source.separator)
     quoted = f' *"{INSIDE_QUOTES}" *'
     # A cell that starts with a quote is plain text too if more text follows the closing quote.
     whole = f'(?:{quoted}| *(?:[^ "{mark}][^{mark}]*)?| *"(?:[^"{mark}]|"")*" *[^ "{mark}][^{mark}]*)'
-    return quoted, whole, f'(?:{whole}{mark})* *"{INSIDE_QUOTES}'
+    opens = f'(?:{whole}{mark})* *"{INSIDE_QUOTES}'
+    continues = f'{INSIDE_QUOTES}(?:" *{mark}{opens})?'
+    return Quoting(quoted, opens, continues, f'{INSIDE_QUOTES}" *(?:{mark}{whole})*')
 
 
 def _delimited(db: Database, files: list[int], source: Source, places: list[int]) -> str:
     separator, tabbed = source.separator, source.separator == TAB
     mark = re.escape(separator)
-    quoted, _, opens = _quoting(source)
+    quoted, opens, _, _ = quoting(source)
     # Quotes around cells that need none can simply go, which is ten times as fast as cutting around them.
     simple = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
     bare = f"""CASE WHEN contains(text, '"') AND regexp_full_match(text, '{simple}(?:{mark}{simple})*')
@@ -186,11 +229,11 @@ def _delimited(db: Database, files: list[int], source: Source, places: list[int]
             unquoted = (
                 f"""CASE WHEN regexp_matches(cell, '""|[,\\t\\n]') THEN {unquoted} ELSE tidy(cell) END"""
             )
-    untidy = f'"|(?:^|{mark})[{SPACE}]|[{SPACE}](?:{mark}|$)'
+    untidy = f'"|(?:^|{mark})[{SPACES}]|[{SPACES}](?:{mark}|$)'
     return f"""
         WITH filled AS (
             SELECT file, line, text, {bare} AS bare FROM lines
-            WHERE file IN {files} AND NOT regexp_full_match(text, '(?:""|[{SPACE}{mark}])*')
+            WHERE file IN {files} AND NOT regexp_full_match(text, '(?:""|[{SPACES}{mark}])*')
         ), cut AS (
             SELECT *, CASE WHEN {has_quotes} THEN {by_quotes} ELSE {plain} END AS pieces
             FROM filled
@@ -212,20 +255,17 @@ def _delimited(db: Database, files: list[int], source: Source, places: list[int]
 
 def _join_quoted_lines(db: Database, file: int, source: Source) -> None:
     """Merge the lines of each row that has a line break inside quotes into its first line."""
-    mark = re.escape(source.separator)
-    _, whole, opens = _quoting(source)
-    continues = f'{INSIDE_QUOTES}(?:" *{mark}{opens})?'
-    closes = f'{INSIDE_QUOTES}" *(?:{mark}{whole})*'
-    quoting = f"""FROM lines WHERE file = {file} AND contains(text, '"')"""
+    _, opens, continues, closes = quoting(source)
+    with_quotes = f"""FROM lines WHERE file = {file} AND contains(text, '"')"""
     db.execute(
-        f"CREATE OR REPLACE TABLE opening AS SELECT line {quoting} AND regexp_full_match(text, '{opens}')"
+        f"CREATE OR REPLACE TABLE opening AS SELECT line {with_quotes} AND regexp_full_match(text, '{opens}')"
     )
     if not db.execute("SELECT line FROM opening LIMIT 1").fetchall():
         return
     candidates = db.execute(f"""
         WITH stops AS (
             SELECT line, regexp_full_match(text, '{closes}') AS closes
-            {quoting} AND NOT regexp_full_match(text, '{continues}')
+            {with_quotes} AND NOT regexp_full_match(text, '{continues}')
         )
         SELECT opening.line, stops.line FROM opening ASOF JOIN stops ON opening.line < stops.line
         WHERE closes ORDER BY opening.line""").fetchall()
@@ -286,10 +326,17 @@ def _json_lines(db: Database, files: list[int], source: Source, places: list[int
 
 
 def _parquet(db: Database, files: list[int], source: Source, places: list[int]) -> str:
+    names = [source.names[place] for place in places]
     with open_parquet(source.file) as parquet:
-        columns = parquet.read([source.names[place] for place in places])
-    values = {f"value_{place}": columns[source.names[place]] for place in places}
-    db.register("block", pa.table(values))
+        fields = {f"value_{at}": parquet.schema_arrow.field(source.names[at]).type for at in places}
+    schema = pa.schema(fields)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with open_parquet(source.file) as parquet:
+            for batch in parquet.iter_batches(columns=names):
+                yield pa.record_batch([batch[name] for name in names], schema=schema)
+
+    db.register("block", Stream(schema, batches))
     types = [row[1] for row in db.execute("DESCRIBE block").fetchall()]
     cells = [
         f"{_as_text(f'value_{place}', kind)} AS cell_{place}"

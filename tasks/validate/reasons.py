@@ -21,9 +21,6 @@ NO_TRAFFIC = (REPEATED_FILE, REPEATED_ROW, REPEATED_HEADER, OTHER_EVENT, NO_SEAR
 # Rows that count towards no table's limits.
 UNCOUNTED = (*NO_TRAFFIC, OUTSIDE_WINDOW, FAILED_DAY, NOT_JUDGED, WITHDRAWN)
 
-IS_TRAFFIC = f"(reason IS NULL OR reason NOT IN {(*NO_TRAFFIC, FUTURE)})"
-"""As SQL, on the table `sifted`."""
-
 
 def rounded(column: str) -> str:
     return f"{column} rounded by a spreadsheet"

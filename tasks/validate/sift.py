@@ -1,7 +1,9 @@
 """Text cells into typed rows, each either kept or set aside with one reason."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from clicktower.field_values import is_stock
 from clicktower.settings import Data
@@ -11,10 +13,8 @@ from clicktower.tasks.validate.limits import MAX_CELL_CHARACTERS, MAX_TITLE_CHAR
 from clicktower.tasks.validate.read import IMPLIED, read
 from clicktower.tasks.validate.reasons import UNKNOWN_ITEM, rounded
 from clicktower.tasks.validate.repeats import set_aside_repeated_files, set_aside_repeated_ids
-from clicktower.tasks.validate.shapes import reshape
 from clicktower.tasks.validate.sql import Database, identifier, literal
-from clicktower.tasks.validate.tables import CATALOG, CLICKS, LABELS, Table, fold
-from clicktower.tasks.validate.timestamps import define_instant
+from clicktower.tasks.validate.tables import CATALOG, LABELS, Table, fold
 
 # The label of a row that takes back earlier ones.
 WITHDRAWAL = -1
@@ -47,10 +47,7 @@ PARSERS = {
     "label": "as_label",
     "source": "as_source",
 }
-# Sorting on every column makes the log's order independent of how it was cut into files.
-CLICKS_ORDER = "timestamp, search_id, user_id, query, position, item_id, clicked, weight"
 REJECTED_CHARACTERS = 2000
-TIME_OF_DAY = r"^\d\d?:\d\d"
 ROUNDED = r"\d(?:[.,]\d+)?[Ee]\+\d\d"
 
 
@@ -65,7 +62,7 @@ class Tally:
     """The reasons that mean a row could not be cut into cells."""
     present: tuple[str, ...]
     """The columns that hold a value in some row, and the further fields."""
-    clicks: int
+    clicks: int = 0
 
     @property
     def read(self) -> int:
@@ -88,21 +85,13 @@ class Sifted:
 
 
 def sift(db: Database, table: Table, sources: list[Source], data: Data) -> Sifted:
-    """Read the files, and judge each row on its own and as a repeat. The catalog comes first."""
+    """Read any table but the log, and judge each row on its own and as a repeat. The catalog comes first."""
     file_names = [source.file.name for source in sources]
     db.execute(SETUP)
     fields = read(db, table, sources, data)
-    if table is CLICKS:
-        if date := fields.get("date"):
-            db.execute(
-                f"UPDATE raw SET timestamp = {date} || ' ' || timestamp "
-                f"WHERE {date} IS NOT NULL AND regexp_matches(narrow(timestamp), '{TIME_OF_DAY}')"
-            )
-        reshape(db, fields, data)
-        define_instant(db, data, file_names)
     columns = {column: identifier(column) for column in table.columns}
     columns |= _choose_fields(db, table, data, fields) if table.key else {}
-    cells = {name: cell if name in table.required else f"stated({cell})" for name, cell in columns.items()}
+    cells = {name: _stated(table, name, cell) for name, cell in columns.items()}
     filled = ", ".join(
         f"EXISTS (FROM raw WHERE fault IS NULL AND {cell} IS NOT NULL)" for cell in cells.values()
     )
@@ -114,15 +103,17 @@ def sift(db: Database, table: Table, sources: list[Source], data: Data) -> Sifte
         if name in present or name not in ("brand", "category")
     }
 
-    _parse(db, table, {name: (column, cells[name]) for name, column in columns.items()}, present)
-    sifted = Sifted(
-        table, file_names, columns | ({"weight": "weight"} if table is CLICKS else {}), tuple(present)
-    )
+    _parse(db, table, columns, present)
+    sifted = Sifted(table, file_names, columns, tuple(present))
     if table.key:
         set_aside_repeated_ids(db, table.key, sifted.values)
     elif len(sources) > 1:
-        set_aside_repeated_files(db, sifted.values)
+        set_aside_repeated_files(db, sifted.values, partial(_set_aside, db))
     return sifted
+
+
+def _set_aside(db: Database, reason: str, ids: str) -> None:
+    db.execute(f"UPDATE sifted SET reason = '{reason}' WHERE id IN ({ids})")
 
 
 def write(db: Database, sifted: Sifted, path: Path) -> Tally:
@@ -132,12 +123,15 @@ def write(db: Database, sifted: Sifted, path: Path) -> Tally:
         "SELECT reason, count(*) FROM sifted WHERE reason IS NOT NULL GROUP BY reason ORDER BY reason"
     ).fetchall()
     if reasons:
-        _record_rejects(db, sifted)
+        bad = """(
+            SELECT raw.*, text, id, reason FROM (SELECT id, reason FROM sifted WHERE reason IS NOT NULL)
+            JOIN raw ON raw.rowid = id LEFT JOIN lines USING (file, line))"""
+        record_rejects(db, table, sifted.file_names, sifted.columns, bad)
     faults = db.execute("SELECT DISTINCT fault FROM raw WHERE fault IS NOT NULL ORDER BY fault").fetchall()
     db.execute("DROP TABLE raw; DROP TABLE lines")
 
     output = ", ".join(f"{column} AS {identifier(name)}" for name, column in sifted.columns.items())
-    order = table.key or (CLICKS_ORDER if table is CLICKS else "file, line")
+    order = table.key or "file, line"
     db.execute(f"COPY (SELECT {output} FROM sifted WHERE reason IS NULL ORDER BY {order}) TO {literal(path)}")
     if table is CATALOG:
         text = ", ".join(name for name in ("title", "brand", "category") if name in sifted.columns)
@@ -145,12 +139,9 @@ def write(db: Database, sifted: Sifted, path: Path) -> Tally:
             CREATE TABLE item_texts AS
                 SELECT item_id, lower(concat_ws(' ', {text})) AS text FROM sifted WHERE reason IS NULL;
             CREATE VIEW items AS SELECT item_id FROM item_texts""")
-    [(kept, clicks)] = db.execute(
-        f"SELECT count(*), count(*) FILTER ({'clicked' if table is CLICKS else 'false'}) "
-        "FROM sifted WHERE reason IS NULL"
-    ).fetchall()
+    [(kept,)] = db.execute("SELECT count(*) FROM sifted WHERE reason IS NULL").fetchall()
     db.execute("DROP TABLE sifted")
-    return Tally(table, kept, dict(reasons), tuple(fault for (fault,) in faults), sifted.present, clicks)
+    return Tally(table, kept, dict(reasons), tuple(fault for (fault,) in faults), sifted.present)
 
 
 def _choose_fields(db: Database, table: Table, data: Data, fields: dict[str, str]) -> dict[str, str]:
@@ -164,57 +155,65 @@ def _choose_fields(db: Database, table: Table, data: Data, fields: dict[str, str
     return {name: fields[name] for name in [*chosen, *filter(is_stock, sorted(fields))]}
 
 
-def _parse(db: Database, table: Table, cells: dict[str, tuple[str, str]], present: list[str]) -> None:
+def _stated(table: Table, name: str, cell: str) -> str:
+    return cell if name in table.required else f"stated({cell})"
+
+
+class Parsing(NamedTuple):
+    """One column's SQL in three steps, each over the one before. The first step is called `cleaned`."""
+
+    cleaned: str
+    values: str
+    faults: str
+    """The branches of a CASE."""
+
+
+def parsing(table: Table, name: str, column: str, cell: str, needed: bool) -> Parsing:
+    """How a `cell` becomes the column `name`, which SQL calls `column`."""
+    parser = PARSERS.get(name) if name in table.columns else None
+    cleaner = "narrow" if parser else "" if name.endswith("_id") else "words"
+    values, faults = [f"{parser or ''}(cleaned.{column}) AS {column}"], []
+    if needed or parser:
+        values.append(f"cleaned.{column} IS NOT NULL AS has_{name}")
+    if needed:
+        faults.append(f"WHEN NOT has_{name} THEN 'missing {name}'")
+    if parser:
+        faults.append(f"WHEN has_{name} AND {column} IS NULL THEN 'invalid {name}'")
+    elif name in table.columns:
+        most = MAX_CELL_CHARACTERS if name == "query" or name.endswith("_id") else MAX_TITLE_CHARACTERS
+        faults.append(f"WHEN strlen({column}) > {most} AND len({column}) > {most} THEN '{name} too long'")
+        if name.endswith("_id"):
+            spoilt = f"contains({column}, '+') AND regexp_full_match({column}, '{ROUNDED}')"
+            faults.append(f"WHEN {spoilt} THEN '{rounded(name)}'")
+    return Parsing(
+        f"{cleaner}({_stated(table, name, cell)}) AS {column}", ", ".join(values), " ".join(faults)
+    )
+
+
+def _parse(db: Database, table: Table, columns: dict[str, str], present: list[str]) -> None:
     """Create `sifted`: every row with typed values, and the first reason found to set it aside."""
     needed = table.needed(present)
-    texts, values, rules = [], [], []
-    for name, (column, cell) in cells.items():
-        parser = PARSERS.get(name) if name in table.columns else None
-        cleaner = "narrow" if parser else "" if name.endswith("_id") else "words"
-        texts.append(f"{cleaner}({cell}) AS {column}")
-        values.append(f"{parser or ''}(cleaned.{column}) AS {column}")
-        if name in needed or parser:
-            values.append(f"cleaned.{column} IS NOT NULL AS has_{name}")
-        if name in needed:
-            rules.append(f"WHEN NOT has_{name} THEN 'missing {name}'")
-        if parser:
-            rules.append(f"WHEN has_{name} AND {column} IS NULL THEN 'invalid {name}'")
-        elif name in table.columns:
-            most = MAX_CELL_CHARACTERS if name == "query" or name.endswith("_id") else MAX_TITLE_CHARACTERS
-            rules.append(f"WHEN strlen({column}) > {most} AND len({column}) > {most} THEN '{name} too long'")
-            if name.endswith("_id"):
-                spoilt = f"contains({column}, '+') AND regexp_full_match({column}, '{ROUNDED}')"
-                rules.append(f"WHEN {spoilt} THEN '{rounded(name)}'")
-    if table in (CLICKS, LABELS):
-        rules.append(f"WHEN item_id NOT IN (FROM items) THEN '{UNKNOWN_ITEM}'")
-    outputs = [column for column, _ in cells.values()]
-    if table is CLICKS:
-        carried = ["weight", "shape", "implied"]
-        texts += ["weight", "shape", f"raw.clicked = '{IMPLIED}' AS implied"]
-        values += carried
-        outputs += ["coalesce(weight, clicked::FLOAT) AS weight", *carried[1:], "local_day(timestamp) AS day"]
+    steps = [parsing(table, name, column, column, name in needed) for name, column in columns.items()]
+    cleaned, values, faults = zip(*steps, strict=True)
+    unknown = f"WHEN item_id NOT IN (FROM items) THEN '{UNKNOWN_ITEM}'" * (table is LABELS)
     db.execute(f"""
         CREATE TABLE sifted AS
-        WITH cleaned AS (SELECT rowid AS id, file, line, fault, {", ".join(texts)} FROM raw),
+        WITH cleaned AS (SELECT rowid AS id, file, line, fault, {", ".join(cleaned)} FROM raw),
         parsed AS (SELECT id, file, line, fault, {", ".join(values)} FROM cleaned)
-        SELECT id, file, line, {", ".join(outputs)},
-            CASE WHEN fault IS NOT NULL THEN fault {" ".join(rules)} END AS reason
+        SELECT id, file, line, {", ".join(columns.values())},
+            CASE WHEN fault IS NOT NULL THEN fault {" ".join(faults)} {unknown} END AS reason
         FROM parsed""")
 
 
-def _record_rejects(db: Database, sifted: Sifted) -> None:
-    """A Parquet row, or one id of a list, has no text of its own, so its cells are written as JSON."""
-    table = sifted.table
-    cells = ", ".join(f"{literal(name)}, raw.{column}" for name, column in sifted.columns.items())
-    own_line = "raw.shape IS DISTINCT FROM 'list'" if table is CLICKS else "true"
+def record_rejects(db: Database, table: Table, names: list[str], columns: dict[str, str], bad: str) -> None:
+    """Add the table `bad` to `rejected`. A Parquet row or a list's id has no text, and is written as JSON."""
+    cells = ", ".join(f"{literal(name)}, {column}" for name, column in columns.items())
     db.execute(
         f"""
         INSERT INTO rejected
-        WITH bad AS (SELECT id, reason FROM sifted WHERE reason IS NOT NULL)
-        SELECT '{table.name}', ($names::VARCHAR[])[raw.file + 1], raw.line, reason,
-            if({own_line} AND lines.text IS NOT NULL, replace(lines.text, chr(65535), chr(65533)),
+        SELECT '{table.name}', ($names::VARCHAR[])[file + 1], line, reason,
+            if(text IS NOT NULL, replace(text, chr(65535), chr(65533)),
                json_object({cells})::VARCHAR)[:{REJECTED_CHARACTERS}]
-        FROM bad JOIN raw ON raw.rowid = bad.id LEFT JOIN lines USING (file, line)
-        ORDER BY raw.file, raw.line, id""",
-        {"names": sifted.file_names},
+        FROM {bad} AS bad ORDER BY bad.file, line, id""",
+        {"names": names},
     )

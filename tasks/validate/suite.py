@@ -1,6 +1,8 @@
 """Great Expectations, which judges small tables of what DuckDB has counted."""
 
+import gc
 import logging
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -30,8 +32,16 @@ class Finding:
 
 def _import_great_expectations() -> ModuleType:
     logging.getLogger("great_expectations").setLevel(logging.WARNING)
-    import great_expectations
-
+    # It makes a million objects that all stay, and looking for garbage among them is a third of its time.
+    gc.disable()
+    # Or each short call into Arrow on another thread would wait 5 ms for its turn.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)
+    try:
+        import great_expectations
+    finally:
+        sys.setswitchinterval(usual)
+        gc.enable()
     return great_expectations
 
 

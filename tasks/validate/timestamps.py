@@ -22,7 +22,10 @@ PARTS = ["a", "b", "c", "cn_half", "hour", "minute", "second", "half", "utc", "s
 
 
 def define_instant(db: Database, data: Data, file_names: list[str]) -> None:
-    """Create the macros `local_day(utc)` and `instant(text)`, which is NULL unless from 1990 to 2099."""
+    """Create the macros `local_day(utc)` and `instant(text)`, which is NULL unless from 1990 to 2099.
+
+    The order of days and months comes from the table `times(file, line, fault, timestamp)`.
+    """
     order = data.date_order or _settle_order(db, file_names)
     local = "clock" if data.timezone == "UTC" else f"timezone({literal(data.timezone)}, clock)::TIMESTAMP"
     there = "utc" if data.timezone == "UTC" else f"timezone({literal(data.timezone)}, utc::TIMESTAMPTZ)"
@@ -81,7 +84,7 @@ def _settle_order(db: Database, file_names: list[str]) -> str | None:
     found = db.execute(f"""
         SELECT regexp_extract(timestamp, '{UNORDERED}', ['a', 'b', 'c']) AS parts,
                min((file, line, timestamp)) AS example
-        FROM raw
+        FROM times
         WHERE fault IS NULL AND timestamp NOT LIKE '20__-__-%' AND regexp_matches(timestamp, '{UNORDERED}')
         GROUP BY parts ORDER BY example""").fetchall()
     # Nearly any date can also be read year first, but a log has more different days than years.

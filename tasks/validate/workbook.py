@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import zipfile
 import zlib
@@ -11,17 +12,18 @@ from functools import reduce
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from clicktower.errors import InputError
+from clicktower.tasks.cache import Cache
 from clicktower.tasks.validate.files import BLOCK_BYTES, File, printable
 from clicktower.tasks.validate.limits import MAX_SHEET_CELLS
 
 FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]{0,200}?\s)?r=["']([A-Z]{1,9})(\d{1,9})["'][^<>/]*>""")
 # Excel keeps 15 digits of a number, and writes zeros for the rest.
 EXACT_BELOW = 1e15
+SHEETS_FILE = "sheets.json"
 
 
 @dataclass(frozen=True)
 class Sheet(File):
-    title: str = ""
     content: bytes = field(default=b"", repr=False)
 
     def open(self) -> io.BufferedReader:
@@ -32,7 +34,25 @@ class Sheet(File):
 
 
 def read_sheets(file: File) -> list[Sheet]:
-    """The visible worksheets, in order."""
+    """The visible worksheets, in order. A workspace parses a workbook once, whoever asks."""
+    if file.workspace is None:
+        texts = _parse(file)
+    else:
+        cache = Cache(file.workspace)
+        key = cache.key("validate.workbook", cache.checksum(file.path))
+        if entry := cache.find(key):
+            texts = json.loads((entry / SHEETS_FILE).read_bytes())
+        else:
+            with cache.adding(key) as draft:
+                (draft / SHEETS_FILE).write_text(json.dumps(texts := _parse(file)))
+    return [
+        Sheet(file.path, f"{file.name} [{printable(title)}]", title=title, content=text.encode())
+        for title, text in texts.items()
+    ]
+
+
+def _parse(file: File) -> dict[str, str]:
+    """Each sheet as CSV, by its title."""
     with file.binary() as stream:
         content = io.BytesIO(stream.read())
     try:
@@ -40,14 +60,13 @@ def read_sheets(file: File) -> list[Sheet]:
             _check_size(file, zipfile.ZipFile(content))
         content.seek(0)
         workbook = CalamineWorkbook.from_filelike(content)
-        sheets = []
+        sheets = {}
         for sheet in workbook.sheets_metadata:
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
                 rows = _rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=True))
                 text = io.StringIO()
                 csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_as_text, row) for row in rows)
-                name = f"{file.name} [{printable(sheet.name)}]"
-                sheets.append(Sheet(file.path, name, title=sheet.name, content=text.getvalue().encode()))
+                sheets[sheet.name] = text.getvalue()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(
             f"Cannot read {file.name} as an Excel workbook ({printable(str(error))}). "
