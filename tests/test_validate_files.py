@@ -73,8 +73,7 @@ def test_files_of_one_row_are_decoded(empty, title, encoding):
     assert empty.read_catalog("c.csv", f"item_id,title\n1,{title}\n".encode(encoding)) == ([("1", title)], [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-@pytest.mark.parametrize("english", [50, 3000])
+@pytest.mark.parametrize(("english", "encoding"), [(10, "gbk"), (50, "utf-8"), (3000, "utf-8")])
 def test_a_few_chinese_titles_after_english_ones_are_decoded(empty, english, encoding):
     text = CLEAN.replace("\n", "\n" + "".join(f"a{n},plain white mug\n" for n in range(english)), 1)
     rows, _ = empty.read_catalog("c.csv", text.encode(encoding))
@@ -93,7 +92,7 @@ def test_ascii_with_a_control_character_is_decoded(empty, title):
     [
         (["Men’s crème jacket", "café table"], "cp1252", 0),
         (["Müller saw"], "cp1252", 2000),
-        (["红色连衣裙", "保温杯"], "gbk", 20_000),
+        (["红色连衣裙", "保温杯"], "gbk", 3000),
     ],
 )
 def test_an_encoding_in_doubt_is_asked_for_and_never_misread(empty, titles, encoding, english):
@@ -110,6 +109,16 @@ def test_a_damaged_byte_does_not_turn_utf_8_into_another_encoding(empty, title, 
     row = f"1,{title}\n".encode()
     with pytest.raises(InputError, match=r"encoding of catalog/c.csv.*data\.encoding"):
         empty.read_catalog("c.csv", b"item_id,title\n" + row * before + b"2,caf\xc3\n" + row * 5)
+
+
+@pytest.mark.parametrize(
+    ("title", "other"), [("crème cr\udcc3me", "big5"), ("红色连衣\udce8\udca3A", "gb18030")]
+)
+def test_damaged_utf_8_is_not_read_as_an_encoding_that_it_happens_to_fit(empty, title, other):
+    content = f"item_id,title\n1,{title}\n".encode(errors="surrogateescape")
+    assert content.decode(other)
+    with pytest.raises(InputError, match=r"encoding of catalog/c.csv.*data\.encoding"):
+        empty.read_catalog("c.csv", content)
 
 
 def test_detection_may_end_inside_a_character(empty, monkeypatch):

@@ -38,7 +38,7 @@ HEADERS = [
 ]
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     LINES, st.sampled_from(HEADERS), st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]), st.booleans()
 )

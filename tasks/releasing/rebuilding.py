@@ -17,7 +17,7 @@ from clicktower.errors import ClicktowerError, InputError
 from clicktower.params import read_settings
 from clicktower.registry import Registry
 from clicktower.tasks import LOG_VARIABLE
-from clicktower.tasks.fingerprint import fingerprint
+from clicktower.tasks.hashing import fingerprint
 from clicktower.tasks.releasing.files import link_tree, scratch
 from clicktower.tasks.releasing.provenance import (
     MADE_FROM_FILE,

@@ -27,6 +27,8 @@ codecs.register_error("clicktower", lambda error: (UNDECODABLE, getattr(error, "
 # Not Windows-1252: nearly any bytes fit it, so it would win over damaged UTF-8 and over GBK among English.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5"]
 DETECTED_BYTES = 1 << 20
+# UTF-8 with a damaged byte may be valid GBK or Big5. It then scores lower than one real word does.
+LEAST_CONFIDENCE = 0.03
 BLOCK_BYTES = 1 << 20
 # What `label` writes. Its name sorts after the review sheets, so that it outranks them.
 VERDICTS_FILE = "verdicts.jsonl"
@@ -91,7 +93,7 @@ class File:
             no_match_encoding=None,
             compat_names=False,
         )
-        if found["encoding"] is None:
+        if found["encoding"] is None or found["confidence"] < LEAST_CONFIDENCE:
             raise self.unknown_encoding()
         return found["encoding"].replace("ascii", "utf-8")
 
