@@ -1,6 +1,8 @@
 """Following the live release."""
 
+import ctypes
 import logging
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -21,6 +23,12 @@ POLL_SECONDS = 0.25
 RETRY_SECONDS = 60
 # How long a release that is not live stays open after its last request.
 IDLE_SECONDS = 300
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what a closed release has freed, and the process would grow with each switch."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Live:
@@ -88,8 +96,13 @@ class Live:
         stop = threading.Event()
 
         def follow() -> None:
+            switched = False
             while not stop.wait(POLL_SECONDS):
+                if switched:  # by now the old release's last requests have ended
+                    _return_free_memory()
+                before = self._name
                 self.check()
+                switched = self._name != before
 
         threading.Thread(target=follow, name="follow-releases", daemon=True).start()
         try:
