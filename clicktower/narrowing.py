@@ -1,5 +1,7 @@
 """Searching a FAISS index among some of its items."""
 
+from typing import Any
+
 import faiss
 import numpy as np
 
@@ -30,14 +32,15 @@ def search_among(index: faiss.Index, heads: Array, k: int, among: Selection) -> 
 
 def _scan(index: faiss.Index, heads: Array, k: int, among: Selection, probes: int = 0) -> Array:
     """Parameters replace all of the index's own, and leave it unchanged for other threads."""
-    selector = faiss.IDSelectorBitmap(among.bits)
+    untyped: Any = faiss  # its stubs lack these constructors' arguments
+    selector = untyped.IDSelectorBitmap(among.bits)
     inner = (
-        faiss.SearchParametersIVF(sel=selector, nprobe=probes)
+        untyped.SearchParametersIVF(sel=selector, nprobe=probes)
         if probes
-        else faiss.SearchParameters(sel=selector)
+        else untyped.SearchParameters(sel=selector)
     )
     if not isinstance(index, faiss.IndexRefine):
         return index.search(heads, k, params=inner)[1]
     # The selector belongs to the scan of the short codes: refining only reorders what that found.
-    outer = faiss.IndexRefineSearchParameters(k_factor=index.k_factor, base_index_params=inner)
+    outer = untyped.IndexRefineSearchParameters(k_factor=index.k_factor, base_index_params=inner)
     return index.search(heads, k, params=outer)[1]

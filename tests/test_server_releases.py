@@ -83,6 +83,17 @@ def test_the_old_release_is_unmapped_without_the_garbage_collector(live, release
     assert live.named("0" * 16) is None
 
 
+def test_a_big_release_is_served_before_its_copy_is_made(live, releases, tmp_path, monkeypatch):
+    served, copy = [], copies._copy
+    monkeypatch.setattr("clicktower.server.live.QUICK_COPY_BYTES", 0)
+    monkeypatch.setattr(copies, "_copy", lambda *paths: (served.append(live.searcher.release), copy(*paths)))
+    make_live(releases, new := another_release(releases, 0.01))
+    live.check()
+    assert served == [new]
+    assert not mapped(psutil.Process(), releases)
+    assert mapped(psutil.Process(), tmp_path / "scratch" / "releases" / new)
+
+
 def test_without_room_for_a_copy_the_release_is_mapped_where_it_lies(live, releases, tmp_path, caplog):
     shutil.rmtree(tmp_path / "scratch")
     (tmp_path / "scratch").touch()

@@ -45,7 +45,9 @@ PAGE_HEADERS = {
 
 
 def _documented(model: type) -> dict[str, Any]:
-    return {"responses": {200: {"model": model}, "4XX": {"model": schemas.Refusal, "description": "Refused"}}}
+    # A URL or body past its limit is refused before the app, in plain text.
+    refused = {"model": schemas.Refusal, "description": "Refused", "content": {"text/plain": {}}}
+    return {"responses": {200: {"model": model}, "4XX": refused}}
 
 
 def _add_error_handlers(app: FastAPI) -> None:

@@ -23,6 +23,8 @@ POLL_SECONDS = 0.25
 RETRY_SECONDS = 60
 # How long a release that is not live stays open after its last request.
 IDLE_SECONDS = 300
+# Copying more than this could make a switch late, so the original is served until the copy is made.
+QUICK_COPY_BYTES = 2**29
 
 
 def _return_free_memory() -> None:
@@ -42,12 +44,14 @@ class Live:
         self._other: tuple[str, Searcher, float] | None = None
         self._opening_other = threading.Lock()
         try:
-            self._switch(self._wanted())
+            self._serve_copy(self._wanted())
         except (ReleaseError, InputError):
             # A worker that restarts joins the others on the release that they kept.
             if not (kept := self._copies.names()):
                 raise
-            self._switch(next(e["id"] for e in [*registry.releases(), {"id": kept[0]}] if e["id"] in kept))
+            self._serve_copy(
+                next(e["id"] for e in [*registry.releases(), {"id": kept[0]}] if e["id"] in kept)
+            )
 
     @property
     def problems(self) -> list[str]:
@@ -61,7 +65,15 @@ class Live:
         return name
 
     def _switch(self, name: str) -> None:
-        searcher = self._copies.open(self._registry.folder / name)
+        source = self._registry.folder / name
+        if sum(path.stat().st_size for path in source.rglob("*")) > QUICK_COPY_BYTES:
+            self._serve(Searcher(source, self.block_list), name)
+        self._serve_copy(name)
+
+    def _serve_copy(self, name: str) -> None:
+        self._serve(self._copies.open(self._registry.folder / name), name)
+
+    def _serve(self, searcher: Searcher, name: str) -> None:
         # No shopper should wait for what loads on first use.
         searcher.search("warming 预热")
         self.searcher, self._name = searcher, name
