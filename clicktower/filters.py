@@ -108,7 +108,8 @@ class Fields(Stored):
             )
         plain = list(map(plain_value, values))
         flags = [flag for flag in map(as_flag, plain) if flag is not None]
-        places, known = find(self.keys, id_keys(_entry(field, value) for value in (*plain, *flags)))
+        wanted: list[str | bool] = [*plain, *flags]
+        places, known = find(self.keys, id_keys(_entry(field, value) for value in wanted))
         return self.items[gather(self.offsets, np.unique(places[known]))[0]]
 
 
