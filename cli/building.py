@@ -9,7 +9,6 @@ from pathlib import Path
 from clicktower.cli import INPUTS
 from clicktower.errors import InputError
 from clicktower.presets import preset_sections
-from clicktower.registry import Registry
 from clicktower.workspace import Workspace
 
 
@@ -38,17 +37,20 @@ def init(arguments: Namespace) -> None:
     print(f"Made a workspace. Next: cd {shlex.quote(str(arguments.folder))} && clicktower run")
 
 
-def run(arguments: Namespace) -> None:
-    from clicktower.flows.once import run_once
+def run(arguments: Namespace) -> int:
+    from clicktower.flows.once import own_prefect, run_night
 
     workspace = Workspace.here()
-    run_once(workspace, arguments.set)
-    print(f"Release {Registry(workspace.releases).live()} is live.")
+    own_prefect(workspace)
+    night = run_night(workspace.root, arguments.set, arguments.force)
+    if not night.exit_status:
+        print(night.message.partition("\n")[0])  # a warning after it has gone to stderr
+    return night.exit_status
 
 
-def demo(arguments: Namespace) -> None:
+def demo(arguments: Namespace) -> int:
     from clicktower.cli.searching import format_results
-    from clicktower.flows.once import run_once
+    from clicktower.flows.once import own_prefect, run_night
     from clicktower.flows.scaffold import check_vacant, create_workspace
     from clicktower.search import Searcher
     from clicktower.tasks.simulate import AMBIGUOUS, SHOWCASE, simulate
@@ -66,8 +68,12 @@ def demo(arguments: Namespace) -> None:
         raw, items=arguments.items, searches=arguments.searches, users=max(300, arguments.searches // 15)
     )
     tables = {"catalog": raw / "catalog.csv"} | {name: raw / name for name in ("clicks", "labels", "users")}
-    create_workspace(workspace, tables, {"model": {"personal": "history"}})
-    run_once(workspace)
+    # A simulated log's days are long past.
+    sections = {"model": {"personal": "history"}, "alerts": {"max_log_age_days": None}}
+    create_workspace(workspace, tables, sections, simulated=True)
+    own_prefect(workspace)
+    if status := run_night(workspace.root).exit_status:
+        return status
     searcher = Searcher.open(workspace.root)
     print(f"Release {searcher.release} of the simulated shop is live.")
     searches: list[tuple[str, str | None]] = [(query, None) for query in SHOWCASE]
@@ -75,6 +81,7 @@ def demo(arguments: Namespace) -> None:
     for query, user in searches:
         print(f"\n$ clicktower search {shlex.quote(query)} --k 5" + (f" --user {user}" if user else ""))
         print(format_results(searcher.search(query, k=5, user=user)), end="")
+    return 0
 
 
 def stage(arguments: Namespace) -> int:

@@ -70,6 +70,15 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="write to params.yaml first"
     )
+    run.add_argument("--force", action="store_true", help="publish even if the gate refuses, on the record")
+
+    schedule = add("schedule", "scheduling", "run the flow every night, with Prefect's server and UI")
+    schedule.add_argument("--cron", help="instead of schedule.cron, such as '0 2 * * *'")
+    schedule.add_argument("--timezone", metavar="ZONE", help="instead of schedule.timezone")
+    schedule.add_argument("--port", type=int, help="instead of schedule.port")
+    schedule.add_argument(
+        "--test-alert", action="store_true", help="only send an alert, to see that it arrives"
+    )
 
     search = add("search", "searching", "search the live release")
     what = search.add_mutually_exclusive_group(required=True)

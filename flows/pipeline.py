@@ -1,115 +1,106 @@
-"""dvc.yaml through DVC's own Python interface: its graph, and one stage at a time."""
+"""The flow's end of the worker: it asks for stages, and follows what they say."""
 
 import json
-import logging
 import os
+import queue
+import subprocess
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import copy_context
-from graphlib import TopologicalSorter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-from dvc.exceptions import DvcException
-from dvc.repo import Repo
-
-from clicktower.errors import ClicktowerError, InputError
+from clicktower.errors import ClicktowerError
+from clicktower.flows.alerts import without_alert_url
+from clicktower.flows.processes import kill_group, module_command
 from clicktower.tasks import LOG_VARIABLE
+from clicktower.tasks.progress import EVENT_MARK
 from clicktower.workspace import Workspace
+
+Event = dict[str, Any]
+Listener = Callable[[Event], None]
 
 
 class StageFailedError(ClicktowerError):
-    """A stage failed, and has said why on stderr."""
-
-    already_shown = True
-
-    def __init__(self, message: str, exit_status: int) -> None:
-        super().__init__(message)
-        self.exit_status = exit_status
-
-
-def _causes(error: BaseException | None) -> str:
-    return f"{error}: {_causes(error.__cause__)}".removesuffix(": ") if error else ""
+    def __init__(self, event: Event) -> None:
+        super().__init__(event["message"])
+        self.exit_status = event.get("exit_status", 1)
+        self.passing: bool = event.get("passing", False)
+        self.seconds: float | None = event.get("seconds")
+        self.already_shown = event["kind"] == "fault"
 
 
-@contextmanager
-def _following(path: Path, receive: Callable[[dict[str, Any]], None]) -> Iterator[None]:
-    """Pass on each JSON line that is added to the file meanwhile."""
-    path.write_bytes(b"")
-    done = threading.Event()
+class Worker:
+    """A process of `clicktower.flows.worker`. It and its stages end with `stop`, or with this process."""
 
-    def follow() -> None:
-        with path.open("rb") as file:
-            finished, rest = False, b""
-            while not finished:
-                finished = done.wait(0.2)
-                *lines, rest = (rest + file.read()).split(b"\n")
-                for line in lines:
-                    receive(json.loads(line))
-
-    follower = threading.Thread(target=copy_context().run, args=(follow,))
-    follower.start()
-    try:
-        yield
-    finally:
-        done.set()
-        follower.join()
-
-
-@contextmanager
-def _no_orphans() -> Iterator[None]:
-    """DVC leaves a stage running when the flow is cancelled, where it would block the next night."""
-    before = set(psutil.Process().children(recursive=True))
-    try:
-        yield
-    finally:
-        for process in set(psutil.Process().children(recursive=True)) - before:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-
-
-class Pipeline:
-    def __init__(self, workspace: Workspace) -> None:
-        self.log_file = workspace.state / "stage.jsonl"
-        workspace.state.mkdir(exist_ok=True)
+    def __init__(self, workspace: Workspace, variables: Mapping[str, str], *arguments: str) -> None:
         # Under cron or systemd, the environment's bin is not on PATH and SHELL may be nologin.
         folders = (
             sysconfig.get_path("scripts"),
             os.environ.get("PATH", os.defpath),
-            str(Path(sys.argv[0]).parent),
+            str(Path(sys.argv[0]).absolute().parent),
         )
-        os.environ.update(
-            {"PATH": os.pathsep.join(folders), "SHELL": "/bin/sh", LOG_VARIABLE: str(self.log_file)}
+        own = {"PATH": os.pathsep.join(folders), "SHELL": "/bin/sh", LOG_VARIABLE: "1"}
+        self._process = subprocess.Popen(
+            module_command("worker", *arguments),
+            cwd=workspace.root,
+            env=without_alert_url() | own | dict(variables),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
         )
-        for name in ("dvc", "dvc_data", "dvc_objects"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-        try:
-            self.repo = Repo(str(workspace.root))
-            # Other pipelines in folders below are not ours to run.
-            graph = self.repo.index.graph.subgraph(self.repo.stage.load_file("dvc.yaml"))
-        except DvcException as error:
-            raise InputError(f"DVC cannot read the pipeline: {_causes(error)}") from None
-        needs = {stage.addressing: sorted(other.addressing for other in graph[stage]) for stage in graph}
-        self.needs: dict[str, list[str]] = {
-            name: needs[name] for name in TopologicalSorter(needs).static_order()
-        }
-        """Each stage, in running order, with the stages whose outputs it reads."""
+        self._asked: set[int] = set()
+        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
 
-    def reproduce(self, stage: str, log: Callable[[int, str], None]) -> bool:
-        """Do as `dvc repro -s STAGE`, passing on the stage's log. False if it was up to date."""
-        failures = []
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                printed, _, event = line.partition(EVENT_MARK)
+                with suppress(OSError):
+                    os.write(2, printed)  # stdout is for results
+                with suppress(ValueError):
+                    self._events.put(json.loads(event))
 
-        def receive(entry: dict[str, Any]) -> None:
-            log(entry["level"], entry["message"])
-            if entry["exit_status"]:
-                failures.append(StageFailedError(entry["message"], entry["exit_status"]))
+    def ask(self, place: int) -> None:
+        """Have it run the stage at this place in the running order, after those asked for already."""
+        assert self._process.stdin
+        if place not in self._asked:
+            self._asked.add(place)
+            with suppress(BrokenPipeError):  # `wait` says why
+                os.write(self._process.stdin.fileno(), b"%d\n" % place)
 
-        try:
-            with _following(self.log_file, receive), _no_orphans():
-                return bool(self.repo.reproduce(stage, single_item=True))
-        except DvcException as error:
-            raise failures[0] if failures else ClicktowerError(_causes(error)) from None
+    def wait(self, kind: str, listen: Listener, check: Callable[[], None]) -> Event:
+        """The next event of this kind. Others go to `listen`. `check` is called often, and may raise."""
+        fault: Event = {}
+        while True:
+            check()
+            if self._process.poll() is not None:
+                self.stop()  # a stage that it left behind would keep the pipe open
+                self._reader.join(5)
+            try:
+                event = self._events.get(timeout=0.1)
+            except queue.Empty:
+                if self._process.returncode is None:
+                    continue
+                event = {"kind": "failed", "message": "DVC's process was killed", "passing": True}
+            if event["kind"] == kind:
+                return event
+            if event["kind"] == "failed":
+                raise StageFailedError(event | fault)
+            if event["kind"] == "fault":  # the stage's own account, which is better than DVC's
+                fault = event
+            else:
+                listen(event)
+
+    def stop(self) -> None:
+        assert self._process.stdin
+        if not self._process.stdin.closed:
+            kill_group(self._process.pid)
+            self._process.stdin.close()
+            self._process.wait()
+            kill_group(self._process.pid)  # one that it started just then

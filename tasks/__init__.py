@@ -17,5 +17,5 @@ STAGES = (
     "publish",
 )
 
-# When a flow sets this environment variable, a stage also writes its log to the file that it names.
+# When a flow sets this environment variable, a stage also sends its log and progress to stdout, as events.
 LOG_VARIABLE = "CLICKTOWER_STAGE_LOG"
