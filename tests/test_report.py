@@ -36,7 +36,7 @@ def verdict(outcome=Outcome.PUBLISHED):
         {"live": Comparison(321, {"ndcg@10": 0.6401}, {"ndcg@10": 0.6102}, 0.0299, 0.004)},
         "live",
         won=[QueryChange(MARKUP, 3, 1.0, 0.25, ["新的结果", MARKUP], ["旧的结果"])],
-        lost=[QueryChange("sofa", 1, 0.0, 0.5, [], ["x" * 10_000])],
+        lost=[QueryChange(f"sofa {n}", 1, 0.0, 0.5, [], ["x" * 10_000]) for n in range(5)],
     )
 
 
@@ -102,6 +102,7 @@ def test_a_published_night_shows_the_verdict_first_and_then_the_rest(shop):
     assert "BM25 0.5921" in page["quality"]
     assert "The live release 321 0.6102 0.6401 +0.0299 ± 0.0040" in page["quality"]
     assert f"0.25 → 1.00 3 searches 新的结果 {MARKUP} 旧的结果" in page["changes"]
+    assert "2 more that lost" in page["changes"] and "sofa 4 0.50 → 0.00" in page["changes"]
     assert "1 from skips, and 1 from labels" in page["negatives"]
     assert f"连衣裙 红色连衣裙 {MARKUP} kettle a mug mug , by a label" in page["negatives"]
     assert not {"script", "img"} & set(page.tags)
