@@ -44,9 +44,9 @@ def test_a_small_catalog_is_searched_exactly(count, tmp_path, capfd):
     assert VectorIndex.load(tmp_path).search(queries[:, None], 1000)[0].tolist() == list(range(count))
 
 
-@pytest.mark.parametrize(("partitioned_from", "layout"), [(10**6, "PQ"), (1000, "IVF")])
-def test_a_large_catalogs_index_finds_what_numpy_finds(partitioned_from, layout, tmp_path, monkeypatch):
-    monkeypatch.setattr(building, "MIN_PARTITIONED_ITEMS", partitioned_from)
+@pytest.mark.parametrize(("coarse_from", "layout"), [(10**6, "PQ16x4"), (1000, "PQ4x4")])
+def test_a_large_catalogs_index_finds_what_numpy_finds(coarse_from, layout, tmp_path, monkeypatch):
+    monkeypatch.setattr(building, "CODES", {8: coarse_from, 2: 0})
     monkeypatch.setattr(building, "BLOCK", 5000)
     centres = unit_vectors(40, seed=2)
     vectors, queries = (centres[np.arange(n) % 40] + 0.7 * unit_vectors(n, seed=n) for n in (12_000, 80))

@@ -1,7 +1,6 @@
 """Choosing, building and tuning the FAISS index, against exact search."""
 
 import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,13 +16,16 @@ K = 100
 BLOCK = 20_000
 # Each short code has only 16 centroids, and training them is most of a mid-size index's build.
 TRAINING_VECTORS = 1000
-# Below this, a scan of the short codes is about as quick as picking lists, and needs no clustering.
-MIN_PARTITIONED_ITEMS = 300_000
+# Numbers of a vector for each 4-bit code, and the catalog size from which codes that coarse are the quickest.
+# A scan is bound by memory bandwidth, so halving its codes is worth a longer shortlist once they are many.
+CODES = {8: 300_000, 4: 100_000, 2: 0}
+SHORTLISTS = (2, 3, 4, 6, 8, 10, 12, 16, 24, 32)  # times the results asked for
 
 
 def _floats(vectors: Array) -> Array:
     # A diverged model is for the gate to refuse, with its reason; FAISS would only abort.
-    return np.nan_to_num(vectors.astype(np.float32), copy=False, posinf=0, neginf=0)
+    floats = vectors.astype(np.float32)
+    return floats if np.isfinite(floats.sum()) else np.nan_to_num(floats, copy=False, posinf=0, neginf=0)
 
 
 def _blocks(vectors: Array) -> Iterator[Array]:
@@ -31,25 +33,22 @@ def _blocks(vectors: Array) -> Iterator[Array]:
 
 
 def layouts(items: int, width: int, settings: Index) -> Iterator[tuple[str, list[dict[str, int]]]]:
-    """FAISS factory strings, each with its search parameters. Both go from quickest to surest."""
-    scan = f"PQ{width // 2}x4fs,Refine(SQ8)"
-    if items > max(settings.max_exact_items, 1000):
-        if items >= MIN_PARTITIONED_ITEMS:
-            lists = 2 ** round(math.log2(items) / 2)
-            yield (
-                f"IVF{lists},{scan}",
-                [{"k_factor_rf": 4, "nprobe": lists // part} for part in (32, 16, 8, 4, 2)],
-            )
-        yield scan, [{"k_factor_rf": factor} for factor in (2, 3, 4, 8, 16)]
+    """FAISS factory strings, each with its search parameters. Both go from quickest to surest.
+
+    Neither inverted lists nor a graph is among them. A title has many aspects and a query asks for a few, so
+    its nearest items do not lie together.
+    """
+    for span, least in CODES.items():
+        if items > max(settings.max_exact_items, 1000, least) and width % span == 0:
+            yield f"PQ{width // span}x4fs,Refine(SQ8)", [{"k_factor_rf": factor} for factor in SHORTLISTS]
     yield "Flat", [{}]
 
 
 def _build(layout: str, vectors: Array, seed: int) -> faiss.Index:
     index = faiss.index_factory(vectors.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
     if not index.is_trained:
-        lists = faiss.try_extract_index_ivf(index)
-        size = 40 * lists.nlist if lists else TRAINING_VECTORS
-        index.train(_floats(vectors[np.sort(np.random.default_rng(seed).permutation(len(vectors))[:size])]))
+        sample = np.random.default_rng(seed).permutation(len(vectors))[:TRAINING_VECTORS]
+        index.train(_floats(vectors[np.sort(sample)]))
     for block in _blocks(vectors):
         index.add(block)
     return index
