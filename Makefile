@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test evidence install lock
+.PHONY: run test evidence bench install lock
 
 run: install  ## run the flow on the simulated sample shop, and search it
 	.venv/bin/clicktower run
@@ -16,6 +16,9 @@ test: install
 
 evidence: install  ## write docs/evidence.md; with DATA=folder, first do the runs that have no kept result
 	.venv/bin/python -m benchmarks.evidence $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+bench: install  ## time clicktower beside its peers, and write bench.json and docs/speed.md's table
+	.venv/bin/python -m benchmarks.speed --data "$(or $(DATA),$(error give DATA=folder))" $(ARGS)
 
 install: .venv/installed
 

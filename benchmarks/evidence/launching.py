@@ -10,17 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from filelock import FileLock
-
+from benchmarks.environments import ROOT, python_of
 from benchmarks.evidence import results
 from benchmarks.evidence.judgements import Judgements
 from benchmarks.evidence.runs import SIMULATED, Run
 from benchmarks.evidence.sets import read_set
 from benchmarks.evidence.simulated import simulate_set
 
-ROOT = Path(__file__).resolve().parents[2]
-LOGS, PEERS = ROOT / "build" / "evidence", ROOT / "build" / "peers"
-PEER_PACKAGES = ("torch==2.13.0", "sentence-transformers==6.3.0")
+LOGS = ROOT / "build" / "evidence"
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "RAYON")}
 
 
@@ -28,18 +25,6 @@ def keep_judgements(set_name: str, data: Path, kept: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rows = simulate_set(Path(scratch))[0] if set_name == SIMULATED else read_set(data / set_name)
     results.save(results.path_of(kept, f"{set_name}/judgements"), asdict(Judgements.of(rows)))
-
-
-def install_peers() -> Path:
-    """The Python of an environment apart from the product's, made when a peer first needs it."""
-    python, installed = PEERS / "bin" / "python", PEERS / "installed"
-    with FileLock(PEERS.with_suffix(".lock")):
-        if not installed.exists():
-            subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-            for package in PEER_PACKAGES:
-                subprocess.run([python, "-m", "pip", "install", "-q", "--no-compile", package], check=True)
-            installed.touch()
-    return python
 
 
 def launch(runs: Sequence[Run], data: Path, kept: Path, jobs: int, minutes: float) -> list[Run]:
@@ -53,7 +38,7 @@ def launch(runs: Sequence[Run], data: Path, kept: Path, jobs: int, minutes: floa
             return False
         try:
             if run.peer:
-                command = [install_peers(), "-m", "benchmarks.evidence.peers", data, kept, run.key]
+                command = [python_of("peers"), "-m", "benchmarks.evidence.peers", data, kept, run.key]
             else:
                 command = [sys.executable, "-m", "benchmarks.evidence.product", data, kept, shared, run.key]
             with log.open("w") as file:

@@ -40,6 +40,7 @@ STATIC_WIDTH = 512
 SCALE = 20  # the default of MultipleNegativesRankingLoss
 MAX_TOKENS = 64
 VALIDATION_PAIRS = 1500
+NATIVE_BFLOAT16 = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
 
 ENGLISH = {"static": "google-bert/bert-base-uncased", "minilm": ENGLISH_MINILM}
 CHINESE = {"static": CHINESE_BERT, "minilm": MULTILINGUAL_MINILM, "bert-base": CHINESE_BERT}
@@ -49,10 +50,11 @@ MODELS = {"taobao": CHINESE, "homedepot": ENGLISH, "bestbuy": ENGLISH}
 def embed(model: SentenceTransformer, texts: Sequence[str], chunk: int) -> torch.Tensor:
     """Unit vectors in the order of the texts, with gradients."""
     order = np.argsort([len(text) for text in texts], kind="stable")
-    parts = [
-        model(model.preprocess([texts[row] for row in rows]))["sentence_embedding"]
-        for rows in np.array_split(order, math.ceil(len(texts) / chunk))
-    ]
+    with torch.autocast("cpu", torch.bfloat16, enabled=NATIVE_BFLOAT16):
+        parts = [
+            model(model.preprocess([texts[row] for row in rows]))["sentence_embedding"].float()
+            for rows in np.array_split(order, math.ceil(len(texts) / chunk))
+        ]
     return torch.nn.functional.normalize(torch.cat(parts)[np.argsort(order)])
 
 
