@@ -64,6 +64,22 @@ def find(haystack: Array, needles: Array) -> tuple[Array, Array]:
     return places, haystack[places] == needles
 
 
+def rough_order(keys: Array) -> Array:
+    """The stable order of 64-bit keys, ignoring as many of their lowest bits as it takes to number them.
+
+    Sorting values is several times quicker than np.argsort, so each key carries its place in those bits.
+
+    >>> rough_order(np.array([9, 4, 8], np.uint64))
+    array([1, 0, 2])
+    """
+    low = np.uint64((1 << len(keys).bit_length()) - 1)
+    packed = keys & ~low
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    packed &= low
+    return packed.view(np.int64)
+
+
 def top(scores: Array, k: int) -> Array:
     """The places of the k highest scores, best first. Ties go to the lower place, whatever k is."""
     if k >= len(scores):

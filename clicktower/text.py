@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import opencc
 import xxhash
 
@@ -60,7 +61,15 @@ class _Folding(dict[int, str]):
         return folded
 
 
-_FOLDING = _Folding()
+FOLDING = _Folding()
+
+
+def compose(text: str) -> str:
+    """The part of folding that depends on a character's neighbours."""
+    text = text[:MAX_CHARACTERS]
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    return unicodedata.normalize("NFC", text)
 
 
 def fold(text: str) -> str:
@@ -69,8 +78,15 @@ def fold(text: str) -> str:
     >>> fold("ＲＴＸ Café 蘋果")
     'rtx cafe 苹果'
     """
-    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text[:MAX_CHARACTERS])
-    return unicodedata.normalize("NFC", text).translate(_FOLDING)
+    return compose(text).translate(FOLDING)
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def folded_units(folded: str) -> list[str]:
+    return _UNIT.findall(folded)
 
 
 def units(texts: Sequence[str]) -> list[str]:
@@ -79,7 +95,7 @@ def units(texts: Sequence[str]) -> list[str]:
     >>> units(["显卡RTX3090", "1.5m"])
     ['显', '卡', 'rtx', '3090', '\\n', '1.5', 'm', '\\n']
     """
-    return _UNIT.findall("".join([fold(text) + END_OF_TEXT for text in texts]))
+    return folded_units("".join([fold(text) + END_OF_TEXT for text in texts]))
 
 
 def unit_matches(folded: str) -> list[re.Match[str]]:

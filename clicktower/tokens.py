@@ -9,13 +9,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import Stemmer
 
-from clicktower.arrays import Array, Stored, gather, offsets_of
-from clicktower.text import CHARACTERS, END_OF_TEXT, fold, units
+from clicktower.arrays import Array, Stored, offsets_of, rough_order
+from clicktower.text import CHARACTERS, END_OF_TEXT, code_points, fold, units
 
 
 class Kind(IntEnum):
@@ -38,7 +38,7 @@ MAX_WORD_CHARACTERS = 4
 
 _ONE_TO_TEN = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _NUMBER_WORDS = {word: str(value) for value, word in enumerate(_ONE_TO_TEN, 1)}
-_BASE = 0x9E3779B97F4A7C15
+BASE = 0x9E3779B97F4A7C15
 _MASK = 2**64 - 1
 _END = 15
 _IS_CHARACTER = re.compile(f"[{CHARACTERS}]").match
@@ -47,12 +47,12 @@ _IS_CHARACTER = re.compile(f"[{CHARACTERS}]").match
 def text_hash(text: str) -> int:
     value = 0
     for character in text:
-        value = (value * _BASE + ord(character)) & _MASK
+        value = (value * BASE + ord(character)) & _MASK
     return value
 
 
 def keys_of(hashes: Array, kinds: Array | int) -> Array:
-    return (hashes * np.uint64(_BASE)) >> np.uint64(64 - KIND_SHIFT) | np.uint64(kinds) << np.uint64(
+    return (hashes * np.uint64(BASE)) >> np.uint64(64 - KIND_SHIFT) | np.uint64(kinds) << np.uint64(
         KIND_SHIFT
     )
 
@@ -61,12 +61,18 @@ def kinds_of(keys: Array) -> Array:
     return (keys >> np.uint64(KIND_SHIFT)).astype(np.uint8)
 
 
+@cache
+def _shift(length: int) -> int:
+    """What a hash is multiplied by when that many characters follow."""
+    return pow(BASE, length, 2**64)
+
+
 @lru_cache(maxsize=2**17)
-def _describe(unit: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Kind, first code point, hash and shift as written, the same of the stem; then the trigrams' hashes."""
+def _describe(unit: str) -> tuple[tuple[int, ...], str]:
+    """Kind, first code point, hash and shift as written, the same of the stem; then what has the trigrams."""
     stem, kind = unit, Kind.NUMBER
     if unit == END_OF_TEXT:
-        return (_END, 0, 0, 0, 0, 0), ()
+        return (_END, 0, 0, 0, 0, 0), ""
     if _IS_CHARACTER(unit):
         kind = Kind.CHARACTER
     elif unit[0].isdigit() or unit in _NUMBER_WORDS:
@@ -74,10 +80,9 @@ def _describe(unit: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
     else:
         # A Stemmer must not be shared between threads, and costs little to make.
         stem, kind = Stemmer.Stemmer("english", 0).stemWord(unit), Kind.STEM
-    marked = f"#{unit}#" if kind == Kind.STEM else ""
-    trigrams = tuple(text_hash(marked[start : start + 3]) for start in range(len(marked) - 2))
-    written, stemmed = ((text_hash(form), pow(_BASE, len(form), 2**64)) for form in (unit, stem))
-    return (kind, ord(unit[0]), *written, *stemmed), trigrams
+    written = (text_hash(unit), _shift(len(unit)))
+    stemmed = written if stem == unit else (text_hash(stem), _shift(len(stem)))
+    return (kind, ord(unit[0]), *written, *stemmed), f"#{unit}#" if kind == Kind.STEM else ""
 
 
 @lru_cache(maxsize=2**16)
@@ -103,6 +108,20 @@ class Tokens:
         return itertools.starmap(slice, itertools.pairwise(self.offsets.tolist()))
 
 
+class UnitTable:
+    """What tokens are made of, for some distinct units."""
+
+    def __init__(self, distinct: Iterable[str]) -> None:
+        described = list(map(_describe, distinct))
+        rows, marked = [row for row, _ in described], [word for _, word in described]
+        self.rows = np.fromiter(itertools.chain.from_iterable(rows), np.uint64).reshape(-1, 6)
+        codes = code_points("".join(marked)).astype(np.uint64)
+        # Those of unit i start at starts[i]. The two that straddle the next unit go unused.
+        self.trigrams = keys_of((codes[:-2] * BASE + codes[1:-1]) * BASE + codes[2:], Kind.TRIGRAM)
+        lengths = np.fromiter(map(len, marked), int, len(marked))
+        self.starts, self.counts = lengths.cumsum() - lengths, np.maximum(lengths - 2, 0)
+
+
 @dataclass(frozen=True)
 class Tokenizer(Stored):
     sounds: Array  # hash of each character's pinyin, from FIRST_SOUND on; 0 where it has none
@@ -115,10 +134,17 @@ class Tokenizer(Stored):
         """
         sequence = units(texts)
         numbers = {unit: number for number, unit in enumerate(dict.fromkeys(sequence))}
-        described = [_describe(unit) for unit in numbers]
         unit = np.fromiter(map(numbers.__getitem__, sequence), np.intp, len(sequence))
-        table = np.array([row for row, _ in described], np.uint64).reshape(-1, 6).T
-        kind, code, written, written_shift, stem, stem_shift = table[:, unit]
+        if cut is None:
+            return self.of_units(UnitTable(numbers), unit)
+        words = [[word for word in cut(fold(text)) if 1 < len(word) <= MAX_WORD_CHARACTERS] for text in texts]
+        owners = np.repeat(np.arange(len(texts)), [len(found) for found in words])
+        hashes = np.array([text_hash(word) for found in words for word in found], np.uint64)
+        return self.of_units(UnitTable(numbers), unit, (owners, hashes))
+
+    def of_units(self, table: UnitTable, unit: Array, words: tuple[Array, Array] | None = None) -> Tokens:
+        """From the texts' units as rows of the table and, for titles, the text and the hash of each word."""
+        kind, code, written, written_shift, stem, stem_shift = table.rows.take(unit, axis=0).T.copy()
         is_end, is_character, is_number = kind == _END, kind == Kind.CHARACTER, kind == Kind.NUMBER
         is_latin = ~(is_end | is_character)
         starts = np.concatenate([[0], np.flatnonzero(is_end) + 1])
@@ -127,14 +153,14 @@ class Tokenizer(Stored):
 
         def add(token_kind: Array | int, hashes: Array, where: Array) -> None:
             places.append(np.flatnonzero(where))
-            keys.append(keys_of(hashes, token_kind)[places[-1]])
+            keys.append(keys_of(hashes, token_kind).take(places[-1]))
 
         add(kind, stem, ~is_end)
 
-        trigrams = np.array([value for _, values in described for value in values], np.uint64)
-        picks, counts = gather(offsets_of(np.array([len(values) for _, values in described], int)), unit)
+        counts = table.counts.take(unit)
         places.append(np.repeat(np.arange(len(unit)), counts))
-        keys.append(keys_of(trigrams, Kind.TRIGRAM)[picks])
+        shifts = table.starts.take(unit) - offsets_of(counts)[:-1]
+        keys.append(table.trigrams.take(shifts.take(places[-1]) + np.arange(len(places[-1]))))
 
         # Two numbers in a row are kept apart: 1/2 is not 12.
         written = written + np.append(is_number[:-1] & is_number[1:], False)[: len(unit)] * np.uint64(2**40)
@@ -154,25 +180,21 @@ class Tokenizer(Stored):
         sound = self.sounds[np.where(in_table, code - FIRST_SOUND, 0)] * in_table
         spoken = sound > 0
         add(Kind.SOUND, sound, spoken)
-        add(Kind.SOUND_PAIR, sound[:-1] * np.uint64(_BASE**7 & _MASK) + sound[1:], spoken[:-1] & spoken[1:])
+        add(Kind.SOUND_PAIR, sound[:-1] * np.uint64(BASE**7 & _MASK) + sound[1:], spoken[:-1] & spoken[1:])
 
-        if cut is None:
+        if words is None:
             word, whole = code, is_character
             for extra in range(1, MAX_WORD_CHARACTERS):
-                word, whole = word[:-1] * np.uint64(_BASE) + code[extra:], whole[:-1] & is_character[extra:]
+                word, whole = word[:-1] * np.uint64(BASE) + code[extra:], whole[:-1] & is_character[extra:]
                 add(Kind.WORD, word, whole)
         else:
-            words = [
-                [word for word in cut(fold(text)) if 1 < len(word) <= MAX_WORD_CHARACTERS] for text in texts
-            ]
-            hashes = {word: text_hash(word) for word in set().union(*words)}
-            places.append(np.repeat(starts[:-1], [len(found) for found in words]))
-            keys.append(
-                keys_of(np.array([hashes[w] for found in words for w in found], np.uint64), Kind.WORD)
-            )
+            places.append(starts[words[0]])
+            keys.append(keys_of(words[1], Kind.WORD))
 
         place = np.concatenate(places)
-        order = np.argsort(place, kind="stable")
-        place = place[order]
+        order = rough_order((place << 32).view(np.uint64))
+        place = place.take(order)
         offsets = place.searchsorted(starts)
-        return Tokens(offsets, np.concatenate(keys)[order], place - np.repeat(starts[:-1], np.diff(offsets)))
+        return Tokens(
+            offsets, np.concatenate(keys).take(order), place - np.repeat(starts[:-1], np.diff(offsets))
+        )

@@ -10,7 +10,8 @@ from clicktower.arrays import Array, Stored, find, gather, id_keys, offsets_of
 from clicktower.text import fold, units
 from clicktower.tokens import Tokenizer, Tokens
 
-HAN_RUN = re.compile("([\u4e00-\u9fd5]{2,})")
+FIRST_HAN, LAST_HAN = 0x4E00, 0x9FD5  # what jieba cuts
+HAN_RUN = re.compile(f"([{FIRST_HAN:c}-{LAST_HAN:c}]{{2,}})")
 LONGEST_WORD = 16
 
 Cutter = Callable[[str], Iterable[str]]

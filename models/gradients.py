@@ -77,6 +77,34 @@ class Normalizing(Function):
         return torch.addcmul(gradient, units, along, value=-1, out=result).mul_(scales), None
 
 
+class Cosines(Function):
+    """Of each head of the queries: with the query's own item, and in `precision` with the shared items.
+
+    The first queries have the items in the slice `chosen`. The results' shapes are (chosen items, heads) and
+    (queries, heads, shared items).
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, items: Tensor, chosen: slice, shared: Tensor, precision: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
+        left, right = queries.to(precision), items.to(precision).index_select(0, shared)
+        ctx.save_for_backward(queries, items, shared, left, right)
+        ctx.chosen, own = chosen, items[chosen]
+        return torch.linalg.vecdot(queries[: len(own)], own[:, None]), (left @ right.T).float()
+
+    @staticmethod
+    def backward(ctx: Any, of_own: Tensor, of_shared: Tensor) -> tuple[Tensor | None, ...]:
+        queries, items, shared, left, right = ctx.saved_tensors
+        of_shared, count = of_shared.to(left.dtype), len(of_own)
+        of_queries, of_items = (of_shared @ right).float(), torch.zeros_like(items)
+        of_queries[:count].addcmul_(of_own[..., None], items[ctx.chosen, None])
+        of_items.index_copy_(0, shared, (of_shared.flatten(0, 1).T @ left.flatten(0, 1)).float())
+        for head in range(queries.shape[1]):
+            of_items[ctx.chosen].addcmul_(of_own[:, head, None], queries[:count, head])
+        return of_queries, of_items, None, None, None
+
+
 class CrossEntropy(Function):
     """See `losses.softmax_loss`."""
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -43,7 +44,8 @@ class TokenTable(nn.Module):
         kind_weights = torch.tensor([KIND_WEIGHTS.get(kind, 1.0) for kind in Kind])
         self.register_buffer("prior", idf.sqrt() * kind_weights[self.kinds])
         random = in_catalog & (self.kinds != Kind.FIELD)
-        vectors = torch.zeros(len(kinds), width)
+        # NumPy's zeros cost nothing until they are written, and loading saved towers never writes them.
+        vectors = torch.from_numpy(np.zeros((len(kinds), width), np.float32))
         vectors[random] = torch.randn(int(random.sum()), width).div_(width**0.5)
         self.vectors = nn.Parameter(vectors)
         self.token_gains = nn.Parameter(torch.zeros(2, len(kinds)))

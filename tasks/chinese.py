@@ -12,6 +12,7 @@ from clicktower.tokens import FIRST_SOUND, LAST_SOUND, Tokenizer, text_hash
 from clicktower.words import HAN_RUN, Cutter, Dictionary
 
 
+@cache
 def make_tokenizer() -> Tokenizer:
     """A tokenizer that knows each character's most usual pinyin, without tones."""
     from pypinyin.contrib.tone_convert import to_normal
@@ -23,7 +24,7 @@ def make_tokenizer() -> Tokenizer:
 
 
 @lru_cache(maxsize=2)
-def _jieba(user_words: str) -> Any:
+def load_jieba(user_words: str) -> Any:
     import jieba
 
     # jieba's own start-up would unmarshal a cache from the shared temporary folder, and is no faster.
@@ -34,8 +35,9 @@ def _jieba(user_words: str) -> Any:
     return cutter
 
 
+@lru_cache(maxsize=1)
 def make_dictionary(user_words: str = "") -> Dictionary:
-    cutter = _jieba(user_words)
+    cutter = load_jieba(user_words)
     counts, total = {word: count for word, count in cutter.FREQ.items() if count}, math.log(cutter.total)
     keys, chances = id_keys(counts), np.array([math.log(count) - total for count in counts.values()])
     order = np.argsort(keys)
@@ -44,7 +46,7 @@ def make_dictionary(user_words: str = "") -> Dictionary:
 
 def make_cutter(user_words: str = "") -> Cutter:
     """Finds the Chinese words in a folded text. `user_words` is the text of a jieba user dictionary."""
-    loaded = cache(lambda: _jieba(user_words))
+    loaded = cache(lambda: load_jieba(user_words))
     return lambda folded: (word for run in HAN_RUN.findall(folded) for word in loaded().cut(run, HMM=False))
 
 

@@ -8,7 +8,7 @@ import torch
 from clicktower.errors import InputError
 from clicktower.settings import Train
 
-# Without huge pages, a fifth of a training step goes to page faults. torch reads this at its first tensor.
+# Huge pages spare page faults in the token table. torch reads this at its first tensor.
 if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 

@@ -1,9 +1,14 @@
 """The embed stage: a vector for every item, clicked or not."""
 
 import logging
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
+from clicktower.arrays import Array
+from clicktower.models.towers import Towers
 from clicktower.settings import Settings
 from clicktower.tasks.cluster import share_out
 from clicktower.tasks.editions import trained_editions
@@ -18,6 +23,23 @@ log = logging.getLogger(__name__)
 BLOCK = 4096
 
 
+def _blocks(towers: Towers, items: Texts, team: Team) -> Iterator[Array]:
+    """The leader gets all the vectors in order. The others embed their shares, and get nothing."""
+    for start in progress(range(0, len(items), BLOCK * team.size), "embedding"):
+        count = min(BLOCK * team.size, len(items) - start)
+        found = team.collect(embed_items(towers, items.take(start + team.share(count))).half(), count)
+        if found is not None:
+            yield found.cpu().numpy()
+
+
+def _write(path: Path, shape: tuple[int, int], blocks: Iterable[Array]) -> None:
+    """Through a memory map it would be slower, and a full disk would be a crash rather than an error."""
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
+        for block in blocks:
+            file.write(block.data)
+
+
 def run(workspace: Workspace, settings: Settings) -> None:
     share_out("embed", work, workspace, settings)
 
@@ -26,13 +48,11 @@ def work(workspace: Workspace, settings: Settings, team: Team) -> None:
     items = Texts.load(workspace.stage("prepare") / "item_bags")
     for edition in trained_editions(workspace):
         towers = placed(load_towers(edition.towers(workspace)), settings.train)
-        shape, step = (len(items), towers.width), BLOCK * team.size
+        shape = (len(items), towers.width)
+        blocks = _blocks(towers, items, team)
         if team.leads:
             workspace.output("embed")
-            vectors = np.lib.format.open_memmap(edition.vectors(workspace), "w+", np.float16, shape)
-        for start in progress(range(0, len(items), step), "embedding"):
-            count = min(step, len(items) - start)
-            found = team.collect(embed_items(towers, items.take(start + team.share(count))).half(), count)
-            if found is not None:
-                vectors[start : start + count] = found.cpu().numpy()
+            _write(edition.vectors(workspace), shape, blocks)
+        else:
+            deque(blocks, maxlen=0)
         log.info(f"{edition} towers: {shape[0]:,} vectors of width {shape[1]}")

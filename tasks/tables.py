@@ -117,7 +117,8 @@ class Texts(Stored):
 
     def keep(self, wanted: Array) -> "Texts":
         """The same texts with only the wanted tokens."""
-        return Texts(offsets_of(wanted)[self.offsets], self.tokens[wanted], self.positions[wanted])
+        places = np.flatnonzero(wanted)
+        return Texts(places.searchsorted(self.offsets), self.tokens[places], self.positions[places])
 
     @staticmethod
     def merge(parts: "list[Texts]") -> "Texts":

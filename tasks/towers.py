@@ -21,6 +21,7 @@ from clicktower.models.transformer import Transformer
 from clicktower.personal import GRAPH_FILE
 from clicktower.readers import QUERY_GRAPH, READER, SETTINGS_FILE, TABLE, PieceReader
 from clicktower.settings import Model, Train
+from clicktower.tasks.allocation import keep_freed_memory
 from clicktower.tasks.devices import pick_device, pick_precision
 from clicktower.tasks.graphs import write_graph
 from clicktower.tasks.pretrained import require_transformers
@@ -67,6 +68,7 @@ def to_bags(texts: Texts, towers: Towers) -> Bags:
 
 def placed(towers: Towers, settings: Train) -> Towers:
     """The same towers, on the device and in the precision that the settings choose."""
+    keep_freed_memory()
     towers.precision = pick_precision(settings)
     return towers.to(pick_device(settings.device))
 
@@ -74,6 +76,8 @@ def placed(towers: Towers, settings: Train) -> Towers:
 @torch.no_grad()
 def _embed(towers: Towers, texts: Texts, side: int, team: Team) -> torch.Tensor:
     def embed(rows: Array) -> torch.Tensor:
+        if len(rows) == len(texts) <= towers.block and team.size == 1:
+            return towers.embed(to_bags(texts, towers), side)
         blocks = np.split(rows, range(towers.block, len(rows), towers.block))
         return torch.cat([towers.embed(to_bags(texts.take(block), towers), side) for block in blocks])
 
@@ -128,7 +132,10 @@ def save_towers(
 
 
 def load_towers(folder: Path) -> Towers:
-    """Without the personal tower, which only searching needs."""
+    """For embedding: without the personal tower, which only searching needs.
+
+    A token table stays in the half precision that it was saved in, as reading it is most of the work.
+    """
     described = json.loads((folder / SETTINGS_FILE).read_text())
     del described["reading"]
     settings, state = Model(**described), load_file(folder / WEIGHTS_FILE)
@@ -140,5 +147,5 @@ def load_towers(folder: Path) -> Towers:
         blank = np.zeros(len(kinds), np.float32)
         towers = new_towers(Vocabulary(table.keys, table.rows, kinds, blank, blank > 0), settings)
         state["table.vectors"] = torch.tensor(table.vectors)
-    towers.load_state_dict(state)
+    towers.load_state_dict(state, assign=True)
     return towers

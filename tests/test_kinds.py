@@ -4,6 +4,9 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,22 +16,26 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from shops import contents, ids, run_stages, write_shop, write_table
+from teams import on_ranks
 
 from clicktower import Searcher
 from clicktower.cli.main import main
 from clicktower.encoder import QueryEncoder
 from clicktower.errors import InputError
+from clicktower.models import transformer
 from clicktower.models.lstm import WordReader
+from clicktower.models.table import ITEM
 from clicktower.params import read_settings
 from clicktower.presets import PRESETS
 from clicktower.readers import Markers
 from clicktower.settings import Settings
-from clicktower.tasks import pretrained
+from clicktower.tasks import embed, pretrained, train
 from clicktower.tasks.chinese import cut_words, make_dictionary
 from clicktower.tasks.editions import Edition, trained_editions
 from clicktower.tasks.pretrain.masked import NOT_ASKED, hide_pieces
 from clicktower.tasks.tables import Pairs, Searches, Texts
-from clicktower.tasks.towers import embed_queries, load_towers
+from clicktower.tasks.towers import embed_items, embed_queries, load_towers, to_bags
+from clicktower.tasks.train.start import start_towers
 from clicktower.token_table import QueryTable
 from clicktower.tokens import Tokenizer
 from clicktower.workspace import Workspace
@@ -72,14 +79,21 @@ KINDS = {
 }
 
 
-def small_shop(root, clicks=CLICKS, **headers):
-    tiny_bert(root / "bert")
+def small_shop(root, clicks=CLICKS, bert=True, **headers):
+    if bert:
+        tiny_bert(root / "bert")
     return write_shop(root, CATALOG, clicks, catalog_header="item_id,title,brand", **headers)
+
+
+def copied(workspace, root):
+    return Workspace(shutil.copytree(workspace.root, root))
 
 
 @pytest.fixture(scope="module")
 def shops(tmp_path_factory):
-    return {kind: run_stages(small_shop(tmp_path_factory.mktemp(kind)), **KINDS[kind]) for kind in KINDS}
+    root = tmp_path_factory.mktemp("kinds")
+    validated = run_stages(small_shop(root / "validated"), last="validate")
+    return {kind: run_stages(copied(validated, root / kind), "snapshot", **KINDS[kind]) for kind in KINDS}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -95,7 +109,7 @@ def test_each_kind_learns_what_shoppers_mean(shops, kind):
 def test_searching_gives_the_vectors_that_training_did(shops, kind):
     prepared, towers = shops[kind].stage("prepare"), Edition.FINAL.towers(shops[kind])
     texts = pq.read_table(prepared / "queries.parquet")["text"].to_pylist()
-    trained = embed_queries(load_towers(towers), Texts.load(prepared / "query_bags"))
+    trained = embed_queries(load_towers(towers).float(), Texts.load(prepared / "query_bags"))
     encoder, tokenizer = QueryEncoder(towers), Tokenizer.load(prepared / "tokenizer")
     np.testing.assert_allclose(encoder.encode(texts, tokenizer(texts)), trained, atol=1e-4)
     np.testing.assert_allclose(encoder.encode(texts[:1], tokenizer(texts[:1])), trained[:1], atol=1e-4)
@@ -103,10 +117,44 @@ def test_searching_gives_the_vectors_that_training_did(shops, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_rerun_elsewhere_gives_the_same_bytes(shops, kind, tmp_path):
-    again = run_stages(
-        Workspace(shutil.copytree(shops[kind].root, tmp_path / "b")), "pretrain", "bundle", **KINDS[kind]
-    )
+    again = run_stages(copied(shops[kind], tmp_path / "b"), "pretrain", "bundle", **KINDS[kind])
     assert contents(again.stage("bundle")) == contents(shops[kind].stage("bundle"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_two_ranks_learn_and_embed_what_one_process_does(shops, kind, tmp_path, monkeypatch):
+    settings, vectors, one_at_a_time = Settings(**KINDS[kind]), [], threading.Lock()
+    settings = replace(
+        settings, train=replace(settings.train, epochs=1, catch_up_epochs=0, precision="float32")
+    )
+
+    def start(*arguments):
+        with one_at_a_time:  # these ranks share torch's random numbers, so there is no dropout either
+            towers = start_towers(*arguments)
+        for layer in towers.modules():
+            if isinstance(layer, torch.nn.Dropout):
+                layer.p = 0.0
+        return towers
+
+    monkeypatch.setattr(train, "start_towers", start)
+    for size in (1, 2):
+        shop = copied(shops[kind], tmp_path / str(size))
+        for stage in (train, embed):
+            shutil.rmtree(shop.stage(stage.__name__.rpartition(".")[2]))
+            on_ranks(size, partial(stage.work, shop, settings))
+        vectors.append(np.load(Edition.FINAL.vectors(shop)))
+    np.testing.assert_allclose(*vectors, atol=0.02)
+
+
+def test_the_transformer_runs_in_mixed_precision_as_it_would_on_a_gpu(shops, monkeypatch):
+    shop = shops["transformer"]
+    towers, items = load_towers(Edition.FINAL.towers(shop)), Texts.load(shop.stage("prepare") / "item_bags")
+    exact, towers.precision = embed_items(towers, items), torch.bfloat16
+    monkeypatch.setattr(transformer, "MIXED_DEVICES", ("cpu",))
+    mixed = towers.embed(to_bags(items, towers), ITEM)
+    assert mixed.dtype == torch.float32 and 0 < (mixed - exact).abs().max() < 0.02
+    mixed[:, 0].sum().backward()
+    assert {part.grad.dtype for part in towers.parameters() if part.grad is not None} == {torch.float32}
 
 
 def test_no_kind_needs_torch_transformers_or_jieba_to_search(shops):
@@ -224,12 +272,12 @@ def test_unclicked_results_are_negatives_and_without_catching_up_there_is_one_ed
     shown = [("mug0", 1), ("mug1", 0), ("mug2", 0)]
     rows = [(1_770_000_000 + n, "cup", item, clicked) for n in range(200) for item, clicked in shown]
     rows += [(1_770_000_000, "cup", "mug2", 1), (1_780_000_000, "cup", "sofa0", 0)]
-    shop = small_shop(tmp_path, rows, header="timestamp,query,item_id,clicked")
+    shop = small_shop(tmp_path, rows, bert=False, header="timestamp,query,item_id,clicked")
     scores = []
     for count in (0, 1):
         # Each other negative is an in-batch click on the same query, and so does not count.
-        train = SHORT | {"unclicked_negatives": count, "catch_up_epochs": 0, "alpha": 0.0, "temperature": 0.5}
-        run_stages(shop, "prepare" if count else "validate", model={"kind": "dssm"}, train=train)
+        short = SHORT | {"unclicked_negatives": count, "catch_up_epochs": 0, "alpha": 0.0, "temperature": 0.5}
+        run_stages(shop, "prepare" if count else "validate", model={"kind": "dssm"}, train=short)
         scores.append({r.item_id: r.score for r in Searcher.open(shop.root).search("cup", 12, "dense")})
     assert scores[1]["mug0"] - scores[1]["mug1"] > scores[0].get("mug0", 0) - scores[0].get("mug1", 0) + 0.3
     assert len(Pairs.load(shop.stage("prepare") / "clicks/unclicked/train").items) == 1

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from torch.optim.adagrad import adagrad
 
 from clicktower.encoder import QueryEncoder
 from clicktower.models.dpsr import soft_score
@@ -71,14 +72,13 @@ def test_rowwise_adagrad_on_paper():
 
 
 def test_dense_adagrad_matches_torch():
-    ours, theirs = (torch.nn.Parameter(torch.tensor([1.0, -2.0])) for _ in range(2))
-    for parameter, optimizer in (
-        (ours, Adagrad([(ours, 0.1)])),
-        (theirs, torch.optim.Adagrad([theirs], 0.1)),
-    ):
-        for _ in range(3):
-            parameter.grad = 2 * parameter.detach()
-            optimizer.step()
+    ours, theirs = torch.nn.Parameter(torch.tensor([1.0, -2.0])), torch.tensor([1.0, -2.0])
+    optimizer, state = Adagrad([(ours, 0.1)]), ([torch.zeros(2)], [torch.zeros(())])
+    for _ in range(3):
+        ours.grad = 2 * ours.detach()
+        optimizer.step()
+        # torch.optim.Adagrad runs this, after seconds of imports.
+        adagrad([theirs], [2 * theirs], *state, lr=0.1, weight_decay=0, lr_decay=0, eps=1e-10, maximize=False)
     assert torch.allclose(ours, theirs)
 
 

@@ -227,7 +227,9 @@ def test_without_the_setting_or_its_columns_a_release_holds_nothing_on_users(
     clicks = [(at(n), "ann", "thing", n) for n in range(5)]
     with caplog.at_level(logging.INFO, "clicktower.tasks.prepare"):
         shop = run_stages(
-            write_shop(tmp_path, NUMBERED, clicks, header=f"{header},query,item_id"), **personal(level)
+            write_shop(tmp_path, NUMBERED, clicks, header=f"{header},query,item_id"),
+            last="bundle",
+            **personal(level),
         )
     said = [message for message in caplog.messages if "Switched off: personalisation" in message]
     assert [line in message for message in said] == ([True] if line else [])

@@ -136,7 +136,7 @@ def test_a_mined_negative_is_pushed_away_whether_or_not_its_query_has_clicks(cli
 @pytest.mark.parametrize("model", [{}, {"heads": 3, "layers": (8,)}])
 def test_training_puts_each_querys_item_first(loss, model):
     sampler, towers = sampler_for([(i, i) for i in range(SIZE)], loss=loss), small_towers(**model)
-    Trainer(towers, sampler.settings).fit("epoch", sampler, 20)
+    Trainer(towers, sampler.settings).fit("epoch", sampler, 10)
     assert cosines(towers).argmax(1).tolist() == list(range(SIZE))
 
 

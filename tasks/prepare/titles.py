@@ -1,32 +1,28 @@
 """The catalog as arrays: its cells, its groups and its tokens."""
 
 import logging
-import multiprocessing
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clicktower.arrays import Array, offsets_of
+from clicktower.arrays import Array, offsets_of, rough_order
 from clicktower.catalog import Catalog
 from clicktower.field_values import is_stock
-from clicktower.tasks.chinese import make_cutter
+from clicktower.tasks.lexicon import make_lexicon
 from clicktower.tasks.prepare.columns import distinct
-from clicktower.tasks.progress import progress
+from clicktower.tasks.prepare.pieces import PieceUnits, cut_pieces, folded_codes
 from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, IN_FIELDS, LAST_IN_TITLE, Texts, Titles
-from clicktower.text import END_OF_TEXT, units
-from clicktower.tokens import Kind, Tokenizer, keys_of, text_hash
-from clicktower.words import WordTokenizer
+from clicktower.tasks.threads import in_threads
+from clicktower.text import END_OF_TEXT, fold, units
+from clicktower.tokens import MAX_WORD_CHARACTERS, Kind, Tokenizer, Tokens, UnitTable, keys_of, text_hash
+from clicktower.words import HAN_RUN, WordTokenizer
 
 log = logging.getLogger(__name__)
 
-BLOCK = 5000
-# Each worker first spends seconds on imports and jieba's dictionary.
-TITLES_PER_WORKER = 30_000
+BLOCK = 3000
 LARGE_GROUP = 20
 NAMED_IN_QUERIES = {"brand": IN_BRAND, "category": IN_CATEGORY}
 
@@ -65,47 +61,73 @@ def pack_catalog(table: pa.Table) -> Catalog:
     return Catalog(np.array(table.column_names), offsets, text, _groups(table))
 
 
-def _tokenize_block(tokenizer: Tokenizer | WordTokenizer, user_words: str, texts: list[str]) -> Titles:
-    found = tokenizer(texts, make_cutter(user_words))
-    encoded = pa.array(found.keys).dictionary_encode()
+def _numbered(found: Tokens) -> Titles:
+    """With a vocabulary that is only roughly sorted, and may have a key twice."""
+    order = rough_order(found.keys)
+    keys = found.keys.take(order)
+    is_new = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    numbers = np.empty(len(keys), np.int32)
+    numbers[order] = is_new.cumsum(dtype=np.int32) - 1
     positions = np.minimum(found.positions, LAST_IN_TITLE).astype(np.uint8)
-    return Titles(found.offsets, encoded.indices.to_numpy(), positions, encoded.dictionary.to_numpy())
+    return Titles(found.offsets, numbers, positions, keys.compress(is_new))
 
 
-def _tokenize(tokenizer: Tokenizer | WordTokenizer, user_words: str, texts: list[str]) -> list[Titles]:
+def _tokenize(tokenizer: Tokenizer | WordTokenizer, user_words: str, texts: pa.Array) -> list[Titles]:
     """Blocks of texts, each with a vocabulary of its own."""
-    blocks = [texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK)]
-    work = partial(_tokenize_block, tokenizer, user_words)
-    workers = min(pa.cpu_count(), len(texts) // TITLES_PER_WORKER)
-    if workers < 2:
-        return list(progress(map(work, blocks), "tokenising", len(blocks)))
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        return list(progress(pool.map(work, blocks), "tokenising", len(blocks)))
+    blocks, lexicon = (
+        [texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK)],
+        make_lexicon(user_words),
+    )
+    if isinstance(tokenizer, WordTokenizer):
+
+        def by_words(block: pa.Array) -> Titles:
+            titles = block.to_pylist()
+            runs = list({run for title in titles for run in HAN_RUN.findall(fold(title))})
+            return _numbered(tokenizer(titles, dict(zip(runs, lexicon.split(runs), strict=True)).__getitem__))
+
+        return in_threads(by_words, blocks, "tokenising")
+
+    def read(block: pa.Array) -> tuple[pa.DictionaryArray, tuple[Array, Array]]:
+        codes = folded_codes(block.to_pylist())
+        starts, lengths, hashes = lexicon.cut(codes)
+        short = lengths <= MAX_WORD_CHARACTERS
+        owners = np.flatnonzero(codes == ord(END_OF_TEXT)).searchsorted(starts[short])
+        return cut_pieces(codes), (owners, hashes[short])
+
+    pieces, words = zip(*in_threads(read, blocks, "reading"), strict=True)
+    found = PieceUnits(pieces)
+    table = UnitTable(found.distinct)
+    return in_threads(
+        lambda number: _numbered(tokenizer.of_units(table, found.of_block(number), words[number])),
+        range(len(blocks)),
+        "tokenising",
+    )
 
 
 def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer | WordTokenizer, user_words: str = "") -> Titles:
     """An item's text is its title, the words of its brand and category, and one token per field."""
-    titles = _tokenize(tokenizer, user_words, table["title"].to_pylist())
+    titles = _tokenize(tokenizer, user_words, table["title"])
     fields: list[tuple[list[Titles], Array, int]] = []
     for name in filterfalse(is_stock, table.column_names[3:]):
         values, value_of_item = distinct(table[name])
         if name in NAMED_IN_QUERIES:
             # A numeric code is not what a shopper means by that number.
-            words = _tokenize(tokenizer, user_words, ["" if value.isdigit() else value for value in values])
+            names = pa.array(["" if value.isdigit() else value for value in values], pa.large_string())
+            words = _tokenize(tokenizer, user_words, names)
             fields.append((words, value_of_item, NAMED_IN_QUERIES[name]))
         hashes = np.array([text_hash(f"{name}={value.casefold()}") for value in values if value], np.uint64)
         offsets = offsets_of(np.array([value != "" for value in values]))
         one_each = Titles(offsets, np.arange(len(hashes)), np.zeros(len(hashes)), keys_of(hashes, Kind.FIELD))
         fields.append(([one_each], value_of_item, IN_FIELDS))
 
-    keys = np.unique(
-        np.concatenate([block.keys for blocks in (titles, *(f[0] for f in fields)) for block in blocks])
-    )
+    keys = np.concatenate([block.keys for blocks in (titles, *(f[0] for f in fields)) for block in blocks])
+    keys.sort()  # np.unique would hash them, which takes ten times as long
+    keys = np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
 
     def renumber(block: Titles) -> Texts:
-        return Texts(
-            block.offsets, keys.searchsorted(block.keys).astype(np.int32)[block.tokens], block.positions
-        )
+        places = keys.searchsorted(block.keys).astype(np.int32)
+        return Texts(block.offsets, places.take(block.tokens), block.positions)
 
     extras = []
     for blocks, value_of_item, position in fields:
@@ -116,9 +138,12 @@ def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer | WordTokenizer, user
                 value_of_item,
             )
         )
-    merged = []
-    for number, block in enumerate(titles):
-        rows = slice(number * BLOCK, (number + 1) * BLOCK)
-        merged.append(Texts.merge([renumber(block), *(texts.take(values[rows]) for texts, values in extras)]))
-    whole = Texts.join(merged)
+
+    def with_fields(number: int) -> Texts:
+        rows, block = slice(number * BLOCK, (number + 1) * BLOCK), renumber(titles[number])
+        return (
+            Texts.merge([block, *(texts.take(values[rows]) for texts, values in extras)]) if extras else block
+        )
+
+    whole = Texts.join(in_threads(with_fields, range(len(titles)), "numbering"))
     return Titles(whole.offsets, whole.tokens, whole.positions, keys)

@@ -5,11 +5,12 @@ import numpy as np
 from clicktower.arrays import Array, find
 from clicktower.lexical import idf
 from clicktower.tasks.tables import LAST_IN_TITLE, Texts, Titles, Vocabulary
+from clicktower.tasks.threads import in_threads
 from clicktower.tokens import Kind, Tokens, kinds_of
 
 # Pairs and words are left to BM25: given tokens that rare, the towers memorise the clicked items.
 TOWER_KINDS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER, Kind.TRIGRAM, Kind.SOUND, Kind.FIELD)
-BLOCK = 20_000
+BLOCK = 2000
 
 
 def _bags(texts: Texts, rows: Array) -> Texts:
@@ -17,15 +18,27 @@ def _bags(texts: Texts, rows: Array) -> Texts:
 
     Repeats go, as sellers stuff titles with keywords.
     """
-    blocks = []
-    for start in range(0, max(len(texts), 1), BLOCK):
-        block = texts.take(np.arange(start, min(start + BLOCK, len(texts))))
-        block = Texts(block.offsets, rows[block.tokens], block.positions).keep(rows[block.tokens] >= 0)
-        _, firsts = np.unique(block.owners().astype(np.int64) << 32 | block.tokens, return_index=True)
-        is_first = np.zeros(len(block.tokens), bool)
-        is_first[firsts] = True
-        blocks.append(block.keep(is_first))
-    return Texts.join(blocks)
+
+    def bags(start: int) -> Texts:
+        offsets = texts.offsets[start : start + BLOCK + 1]
+        span = slice(offsets[0], offsets[-1])
+        block = Texts(offsets - offsets[0], rows.take(texts.tokens[span]), texts.positions[span])
+        known = np.flatnonzero(block.tokens >= 0)
+        # Sorted by row and then by place, a repeat comes straight after the same row in the same text.
+        by_row = np.sort(block.tokens[known].astype(np.int64) << 32 | known)
+        places = by_row & (2**32 - 1)
+        pairs = by_row - places + block.owners()[places]
+        wanted = block.tokens >= 0
+        wanted[places[1:][pairs[1:] == pairs[:-1]]] = False
+        return block.keep(wanted)
+
+    return Texts.join(in_threads(bags, range(0, max(len(texts), 1), BLOCK), "collecting"))
+
+
+def _counts(tokens: Array, size: int) -> Array:
+    """np.bincount, in blocks, as it would first copy all the tokens at twice their size."""
+    blocks = np.array_split(tokens, 1 + len(tokens) // max(size, 2**20))
+    return sum((np.bincount(block, minlength=size) for block in blocks), np.zeros(size, int))
 
 
 def rows_of(keys: Array, vocabulary: Array, rows: Array) -> Array:
@@ -45,7 +58,7 @@ def build_vocabulary(
     """
     keys, places = np.unique(np.concatenate([titles.keys, queries.keys]), return_inverse=True)
     in_training = np.arange(len(queries.keys)) < queries.offsets[training]
-    uses = np.concatenate([np.bincount(titles.tokens, minlength=len(titles.keys)), in_training])
+    uses = np.concatenate([_counts(titles.tokens, len(titles.keys)), in_training])
     wanted = np.isin(kinds_of(keys), token_kinds)
     keys, uses = keys[wanted], np.bincount(places, uses, len(wanted))[wanted]
 
@@ -60,7 +73,7 @@ def build_vocabulary(
     np.minimum.at(kinds, rows, kinds_of(keys))
 
     items = _bags(titles, rows_of(titles.keys, keys, rows))
-    frequencies = np.bincount(items.tokens, minlength=size)
+    frequencies = _counts(items.tokens, size)
     return Vocabulary(keys, rows, kinds, idf(frequencies, len(items)), frequencies > 0), items
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from clicktower.arrays import Array
 from clicktower.models.dpsr import soft_score
+from clicktower.models.gradients import Cosines
 from clicktower.models.losses import hinge_loss, softmax_loss
 from clicktower.models.towers import Towers
 from clicktower.settings import Train
@@ -80,11 +81,13 @@ def _ranking_loss(
         torch.from_numpy(array).to(items.device)
         for array in (batch.shared, barred, batch.mined[own], batch.log_rates)
     )
-    queries, chosen, beta = queries[own], items[clicked], towers.beta
-    padding = (0, len(queries) - len(chosen))
-    positive = F.pad(_paired(queries[: len(chosen)], chosen, beta), padding, value=PRESUMED_SCORE)
-    cosines = queries.to(towers.precision) @ items.index_select(0, shared).to(towers.precision).T
-    negatives = soft_score(cosines.float(), beta)
+    queries, beta = queries[own] if team.size > 1 else queries, towers.beta
+    positive, negatives = (
+        soft_score(cosines, beta)
+        for cosines in Cosines.apply(queries, items, clicked, shared, towers.precision)
+    )
+    padding = (0, len(queries) - len(positive))
+    positive = F.pad(positive, padding, value=PRESUMED_SCORE)
     # Behind autograd's back, which is safe because neither loss has a slope at -inf.
     negatives.detach()[tuple(barred_at)] = -torch.inf
     owners = filled.nonzero()[:, 0]

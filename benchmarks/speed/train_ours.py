@@ -1,0 +1,84 @@
+"""Training the default towers from raw text, on the peer's pairs and for as many epochs. Prints JSON.
+
+python -m benchmarks.speed.train_ours DATA SCRATCH
+
+Tokenising and the table's start from the catalog are timed. Neither side validates or saves its model.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from benchmarks.speed.towers_ours import Clock, best_seconds, tokenise
+from benchmarks.speed.towers_task import BATCH, EPOCHS, WIDTH, ndcg_at_10, read_clicked, run
+from clicktower.settings import Model, Settings, Train
+from clicktower.tasks.tables import Clicks, Supervision
+from clicktower.tasks.towers import embed_items, embed_queries, placed
+from clicktower.tasks.train.examples import Examples
+from clicktower.tasks.train.sampler import Sampler
+from clicktower.tasks.train.start import start_towers
+from clicktower.tasks.train.trainer import Trainer
+from clicktower.workspace import Workspace
+
+
+def measure(data: Path, scratch: Path, limit: int | None) -> dict[str, Any]:
+    settings = Settings(model=Model(width=WIDTH), train=Train(batch_size=BATCH, negatives=BATCH)).filled()
+    shop, clock, train = read_clicked(data, limit), Clock(), settings.train
+    numbers: dict[str, int] = {}
+    asked, held_out = (
+        np.array([numbers.setdefault(query, len(numbers)) for query, _ in pairs])
+        for pairs in (shop.training, shop.held_out)
+    )
+    titles, ones, none = (
+        pa.table({"item_id": shop.titles, "title": shop.titles}),
+        np.ones(len(asked)),
+        asked[:0],
+    )
+    clicks = Clicks(asked, np.array([row for _, row in shop.training]), ones, ones)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        workspace = Workspace(Path(folder))
+        vocabulary, items, queries = tokenise(
+            titles, list(numbers), asked.max() + 1, workspace, settings, clock
+        )
+        with clock("start"):
+            towers = placed(start_towers(workspace, vocabulary, settings), train)
+    with clock("steps"):
+        mined = Supervision(none, none, none > 0, none > 0)
+        examples = Examples(clicks, mined, np.arange(len(items)), len(queries), train.label_weight)
+        Trainer(towers, train).fit("epoch", Sampler(examples, queries, items, train, settings.seed), EPOCHS)
+
+    value = EPOCHS * len(asked) / clock.total
+    square = torch.randn(2048, 2048).to(towers.precision)
+    peak = 2 * len(square) ** 3 / best_seconds(lambda: square @ square.T)
+    ceiling = peak / (6 * BATCH * WIDTH)
+    found = embed_queries(towers, queries.take(held_out))[:, 0]
+    return {
+        "value": value,
+        "settings": {
+            "pairs": EPOCHS * len(asked),
+            "epochs": EPOCHS,
+            "width": WIDTH,
+            "batch": BATCH,
+            "negatives": BATCH,
+            "precision": str(towers.precision).removeprefix("torch."),
+            "optimizer": f"row-wise AdaGrad at {train.learning_rate}",
+            "threads": torch.get_num_threads(),
+        },
+        "quality": {"held_out_ndcg@10": ndcg_at_10(found, embed_items(towers, items), shop.held_out)},
+        "limit": {
+            "value": ceiling,
+            "share": value / ceiling,
+            "method": f"Scoring a pair, forwards and backwards, takes 6 x negatives x width operations, "
+            f"and this machine multiplies matrices at {peak / 1e9:.0f} GFLOPS.",
+        },
+        "seconds": clock.seconds,
+        "cpu_seconds": clock.cpu,
+    }
+
+
+if __name__ == "__main__":
+    run(measure)

@@ -1,0 +1,77 @@
+"""The gradients that are written out, against autograd's."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clicktower.models.gradients import Cosines, CrossEntropy, Normalizing, Pooling, weighted_sums
+
+PRECISIONS = pytest.mark.parametrize(("precision", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.02)])
+
+
+def assert_same(ours, plain, *shapes, error=1e-4):
+    """In results, and in the gradients of a random mix of them, to that share of the largest number."""
+    found = []
+    for function in (ours, plain):
+        torch.manual_seed(0)
+        inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+        results = function(*inputs)
+        results = results if isinstance(results, tuple) else (results,)
+        sum((result * torch.randn(result.shape)).sum() for result in results).backward()
+        found.append([*results, *(tensor.grad.to_dense() for tensor in inputs)])
+    for actual, expected in zip(*found, strict=True):
+        scale = max([1.0, *expected.abs().flatten().tolist()])
+        torch.testing.assert_close(actual, expected, atol=error * scale, rtol=0)
+
+
+@PRECISIONS
+@given(texts=st.lists(st.lists(st.integers(0, 6), max_size=5), min_size=1, max_size=5))
+def test_pooling(precision, error, texts):
+    rows = torch.tensor([row for text in texts for row in text], dtype=torch.long)
+    offsets = torch.tensor([0, *map(len, texts)]).cumsum(0)
+    assert_same(
+        lambda table, weights: Pooling.apply(table, rows, offsets, weights, precision),
+        lambda table, weights: weighted_sums(table, rows, offsets, weights),
+        (7, 8),
+        (len(rows),),
+        error=error,
+    )
+
+
+@PRECISIONS
+@pytest.mark.parametrize(("heads", "first", "count"), [(1, 0, 4), (3, 1, 2), (2, 3, 0)])
+def test_cosines(precision, error, heads, first, count):
+    chosen, shared = slice(first, first + count), torch.tensor([0, 1, 5, 6])
+    assert_same(
+        lambda queries, items: Cosines.apply(queries, items, chosen, shared, precision),
+        lambda queries, items: ((queries[:count] * items[chosen, None]).sum(2), queries @ items[shared].T),
+        (4, heads, 8),
+        (9, 8),
+        error=error,
+    )
+
+
+def test_normalizing_long_short_and_zero_vectors():
+    lengths = torch.tensor([[3.0], [0.05], [0.0]])
+    assert_same(
+        lambda vectors: Normalizing.apply(vectors * lengths, 0.5),
+        lambda vectors: F.normalize(vectors * lengths, eps=0.5),
+        (3, 8),
+    )
+
+
+def test_cross_entropy():
+    rates, barred = torch.rand(3, 5), torch.tensor([0, -torch.inf, 0, 0])
+
+    def plain(positive, negatives):
+        logits = torch.cat([positive[:, None], negatives + barred], dim=1) / 0.2 - rates
+        return F.cross_entropy(logits, torch.zeros(3, dtype=torch.long))
+
+    assert_same(
+        lambda positive, negatives: CrossEntropy.apply(positive, negatives + barred, 0.2, rates),
+        plain,
+        (3,),
+        (3, 4),
+    )
