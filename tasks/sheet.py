@@ -60,9 +60,15 @@ def find_doubts(workspace: Workspace, data: Data, count: int) -> list[Doubt]:
         labelled = db.execute("SELECT coalesce(query, ''), item_id FROM raw").fetchall()
         read_parquet(db, log).create_view("log")
         logged = db.execute(f"""
-            SELECT query, count(DISTINCT coalesce(user_id, search_id, file_row_number::VARCHAR)) AS shoppers,
-                   list(DISTINCT item_id) FILTER (clicked)
-            FROM log GROUP BY query ORDER BY shoppers DESC, query LIMIT {10 * count + len(labelled)}
+            WITH commonest AS (
+                SELECT query, count(DISTINCT coalesce(user_id, search_id, file_row_number::VARCHAR))
+                    AS shoppers
+                FROM log GROUP BY query ORDER BY shoppers DESC, query LIMIT {10 * count + len(labelled)}
+            ), chosen AS (
+                SELECT DISTINCT query, item_id FROM log SEMI JOIN commonest USING (query) WHERE clicked
+            )
+            SELECT query, shoppers, list(item_id) FROM commonest LEFT JOIN chosen USING (query)
+            GROUP BY query, shoppers ORDER BY shoppers DESC, query
         """).fetchall()
     settled, skipped = {(query_key(query), item) for query, item in labelled}, _skipped(workspace)
     shoppers: Counter[int] = Counter()
@@ -71,7 +77,7 @@ def find_doubts(workspace: Workspace, data: Data, count: int) -> list[Doubt]:
     for query, number, items in logged:
         texts.setdefault(key := query_key(query), query)
         shoppers[key] += number
-        clicked[key].update(items or ())
+        clicked[key].update(items)
 
     doubts: list[Doubt] = []
     keys = [key for key, _ in shoppers.most_common(10 * count)]

@@ -139,7 +139,7 @@ class Texts(Stored):
 
 @dataclass(frozen=True)
 class Titles(Texts):
-    """The catalog's tokens of every kind, with repeats."""
+    """Texts with a vocabulary of their own, and with repeats: the catalog's tokens of every kind."""
 
     keys: Array  # the vocabulary, sorted
 

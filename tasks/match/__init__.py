@@ -1,6 +1,7 @@
 """The match stage: all that judges by the words themselves. It needs no towers."""
 
 import logging
+from itertools import compress
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -17,10 +18,11 @@ from clicktower.tasks.match.habits import count_habits, habit_table, words_to_ke
 from clicktower.tasks.match.lexical import build_lexical_index
 from clicktower.tasks.match.terms import build_dictionary, build_terms
 from clicktower.tasks.match.training import FOLDS, SHOWN, Pools, batch_inputs, train_matcher
+from clicktower.tasks.query_tokens import tokenize_queries
 from clicktower.tasks.tables import Clicks, Split, Supervision, Titles
 from clicktower.tasks.train.examples import Examples
 from clicktower.terms import MAX_QUERY_TERMS, Habits, Terms
-from clicktower.tokens import TERMS, Tokenizer, Tokens, kinds_of
+from clicktower.tokens import TERMS, Tokenizer
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -37,12 +39,11 @@ VARYING = {
 }
 
 
-def _query_rows(terms: Terms, tokens: Tokens) -> Array:
+def _query_rows(terms: Terms, tokens: Titles) -> Array:
     """Shape (queries, MAX_QUERY_TERMS), padded."""
     rows = np.zeros((len(tokens.offsets) - 1, MAX_QUERY_TERMS), np.int32)
-    wanted = np.isin(kinds_of(tokens.keys), TERMS) & (tokens.positions < MAX_QUERY_TERMS)
-    owners = np.repeat(np.arange(len(rows)), np.diff(tokens.offsets))
-    rows[owners[wanted], tokens.positions[wanted]] = terms.rows_of(tokens.keys[wanted])
+    tokens_read = tokens.keep(tokens.positions < MAX_QUERY_TERMS)
+    rows[tokens_read.owners(), tokens_read.positions] = terms.rows_of(tokens.keys)[tokens_read.tokens]
     return rows
 
 
@@ -63,8 +64,9 @@ def run(workspace: Workspace, settings: Settings) -> None:
         Tokenizer.load(prepared / release.TOKENIZER),
     )
     edits = [speller.corrections(text) for text in texts]
-    tokens = tokenizer(list(map(speller.corrected, texts, edits)))
-    typed = tokenizer(texts)
+    corrected = list(map(speller.corrected, texts, edits))
+    tokens = tokenize_queries(corrected, tokenizer, TERMS)
+    typed = tokenize_queries(list(compress(texts, edits)), tokenizer, TERMS)
     terms = build_terms(titles, np.concatenate([tokens.keys, typed.keys]))
     terms.save(out / wording.TERMS)
     query_rows = _query_rows(terms, tokens)
@@ -87,7 +89,10 @@ def run(workspace: Workspace, settings: Settings) -> None:
     examples = Examples(clicks, mined, catalog.groups, len(texts), settings.train.label_weight)
     random = np.random.default_rng(settings.seed)
     queries = random.permutation(np.unique(examples.queries))[: settings.match.max_queries]
-    pools = Pools.collect(lexical, tokens, examples, queries if settings.match.epochs else queries[:0])
+    # Only these need tokens of every kind.
+    drawn = set(queries.tolist())
+    whole = tokenizer([text if query in drawn else "" for query, text in enumerate(corrected)])
+    pools = Pools.collect(lexical, whole, examples, queries if settings.match.epochs else queries[:0])
     if len(pools.queries) < MIN_QUERIES:
         log.info(f"no matcher: it has {len(pools.queries)} queries to learn from, and needs {MIN_QUERIES}")
         return

@@ -21,13 +21,16 @@ def find_most_skipped(db: DuckDBPyConnection, settings: Mine) -> None:
         ), tallies AS (
             SELECT query, product, position, count(*) AS views, count(*) FILTER (clicked) AS clicks
             FROM seen GROUP BY query, product, position
+        ), positions AS (
+            SELECT position, sum(views)::BIGINT AS all_views, sum(clicks)::BIGINT AS all_clicks,
+                   5 * sum(sum(clicks)) OVER () / sum(sum(views)) OVER () AS presumed
+            FROM tallies GROUP BY position
         ), predicted AS (
             -- A position's click rate is that of the other products there, so that one which always comes
             -- first cannot set its own bar. Where they are few, it leans on the overall rate.
             SELECT query, product, views, clicks,
-                   views * (sum(clicks) OVER here - clicks + 5 * sum(clicks) OVER () / sum(views) OVER ())
-                         / (sum(views) OVER here - views + 5) AS expected
-            FROM tallies WINDOW here AS (PARTITION BY position)
+                   views * (all_clicks - clicks + presumed) / (all_views - views + 5) AS expected
+            FROM tallies JOIN positions USING (position)
         ), condemned AS (
             SELECT query, product FROM predicted GROUP BY query, product
             HAVING sum(views - clicks) >= $min_skips
@@ -36,6 +39,7 @@ def find_most_skipped(db: DuckDBPyConnection, settings: Mine) -> None:
         ), chosen AS (
             -- Clicks outrank skips, and those without a position count here too.
             SELECT query, product, sum(weight::DECIMAL(18, 4)) AS total FROM clicks JOIN groups USING (item)
+            SEMI JOIN condemned USING (query)
             GROUP BY query, product QUALIFY total > $max_click_share * sum(total) OVER (PARTITION BY query)
         )
         SELECT DISTINCT query, item FROM pages JOIN groups USING (item) JOIN condemned USING (query, product)

@@ -13,7 +13,13 @@ from clicktower.readers import DICTIONARY, PIECES_FILE, READER, SOUNDS, PieceRea
 from clicktower.settings import Settings
 from clicktower.tasks.chinese import make_cutter, make_dictionary
 from clicktower.tasks.prepare.titles import BLOCK, NAMED_IN_QUERIES, tokenize_catalog
-from clicktower.tasks.prepare.vocabulary import TOWER_KINDS, build_vocabulary, query_bags, rows_of
+from clicktower.tasks.prepare.vocabulary import (
+    TOWER_KINDS,
+    build_vocabulary,
+    query_bags,
+    rows_of,
+)
+from clicktower.tasks.query_tokens import tokenize_queries
 from clicktower.tasks.tables import LAST_IN_TITLE, SPELLINGS_FILE, Texts, Titles, Vocabulary
 from clicktower.tokens import Kind, Tokenizer, kinds_of
 from clicktower.words import Cutter, WordTokenizer, split_words
@@ -40,7 +46,8 @@ Read = tuple[Vocabulary, Texts, Texts]
 
 
 def _read_bags(shop: ShopText, settings: Settings) -> Read:
-    tokens, kinds = shop.tokenizer(shop.queries), TOKEN_KINDS[settings.model.kind]
+    kinds = TOKEN_KINDS[settings.model.kind]
+    tokens = tokenize_queries(shop.queries, shop.tokenizer, kinds)
     vocabulary, items = build_vocabulary(
         shop.titles, tokens, shop.training, settings.prepare.max_vocabulary, kinds
     )
@@ -63,7 +70,8 @@ def _spellings(
 
 def _read_words(shop: ShopText, settings: Settings, out: Path) -> Read:
     tokenizer, cut = WordTokenizer(shop.tokenizer, settings.model.max_length), make_cutter(shop.user_words)
-    tokens, kinds = tokenizer(shop.queries, cut), TOKEN_KINDS[settings.model.kind]
+    kinds = TOKEN_KINDS[settings.model.kind]
+    tokens = tokenize_queries(shop.queries, lambda texts: tokenizer(texts, cut), kinds)
     titles = tokenize_catalog(shop.catalog, tokenizer, shop.user_words)
     vocabulary, items = build_vocabulary(
         titles, tokens, shop.training, settings.prepare.max_vocabulary, kinds

@@ -26,6 +26,8 @@ PLACEHOLDER_PAIRS, PLACEHOLDER_SHARE = 50, 0.1
 UNCLICKED_PER_QUERY = 20
 # In a shop with fewer clicks a day, a busy day is chance.
 LEAST_USUAL_DAY = 20
+# Ten chances of a look need no more rows than this. A larger log gives a sample of its results.
+POSITION_ROWS = 4_000_000
 
 
 def held_out_sizes(searches: int, settings: Prepare) -> tuple[int, int]:
@@ -102,7 +104,7 @@ class SplitLog:
             "SELECT query FROM raw_clicks UNION SELECT query FROM raw_labels UNION SELECT query FROM rules"
         )
         texts = found.to_arrow_table()["query"]
-        keys = pa.array(map(query_key, texts.to_pylist()), pa.int64())
+        keys = np.fromiter((query_key(text.as_py()) for text in texts), np.int64, len(texts))
         self.db.register("keyed", pa.table({"query": texts, "key": keys}))
         # Positions count from 0 in some logs.
         first = self._count("SELECT least(min(position), 1) FROM raw_clicks")
@@ -185,12 +187,14 @@ class SplitLog:
 
     def _weigh_positions(self) -> None:
         """Create `boosts`: what makes up for the looks that each band gets, as known through each split."""
+        one_in = 1 << (self._count("SELECT count(position) FROM raw_clicks") // POSITION_ROWS).bit_length()
         self.db.execute(f"""
             CREATE TABLE tallies AS
                 WITH seen AS (
                     SELECT hash(key, item) AS pair, band, bool_or(clicked) AS clicked,
                            {self._is_held_out()}::INTEGER + {self._is_held_out(Split.TEST)}::INTEGER AS split
-                    FROM shown WHERE band IS NOT NULL GROUP BY pair, band, split, shopper
+                    FROM shown WHERE band IS NOT NULL AND hash(hash(key, item)) % {one_in} = 0
+                    GROUP BY pair, band, split, shopper
                 )
                 SELECT pair, band, split, count(*) AS views, count_if(clicked) AS clicks
                 FROM seen GROUP BY pair, band, split;

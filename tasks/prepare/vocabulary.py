@@ -4,9 +4,9 @@ import numpy as np
 
 from clicktower.arrays import Array, find
 from clicktower.lexical import idf
-from clicktower.tasks.tables import LAST_IN_TITLE, Texts, Titles, Vocabulary
+from clicktower.tasks.tables import Texts, Titles, Vocabulary
 from clicktower.tasks.threads import in_threads
-from clicktower.tokens import Kind, Tokens, kinds_of
+from clicktower.tokens import Kind, kinds_of
 
 # Pairs and words are left to BM25: given tokens that rare, the towers memorise the clicked items.
 TOWER_KINDS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER, Kind.TRIGRAM, Kind.SOUND, Kind.FIELD)
@@ -49,7 +49,7 @@ def rows_of(keys: Array, vocabulary: Array, rows: Array) -> Array:
 
 
 def build_vocabulary(
-    titles: Titles, queries: Tokens, training: int, max_rows: int, token_kinds: tuple[Kind, ...] = TOWER_KINDS
+    titles: Titles, queries: Titles, training: int, max_rows: int, token_kinds: tuple[Kind, ...] = TOWER_KINDS
 ) -> tuple[Vocabulary, Texts]:
     """The vocabulary of the catalog and the queries, and each item's bag.
 
@@ -57,7 +57,7 @@ def build_vocabulary(
     rarest tokens share the last tenth of the rows.
     """
     keys, places = np.unique(np.concatenate([titles.keys, queries.keys]), return_inverse=True)
-    in_training = np.arange(len(queries.keys)) < queries.offsets[training]
+    in_training = _counts(queries.tokens[: queries.offsets[training]], len(queries.keys))
     uses = np.concatenate([_counts(titles.tokens, len(titles.keys)), in_training])
     wanted = np.isin(kinds_of(keys), token_kinds)
     keys, uses = keys[wanted], np.bincount(places, uses, len(wanted))[wanted]
@@ -77,7 +77,5 @@ def build_vocabulary(
     return Vocabulary(keys, rows, kinds, idf(frequencies, len(items)), frequencies > 0), items
 
 
-def query_bags(tokens: Tokens, vocabulary: Vocabulary) -> Texts:
-    positions = np.minimum(tokens.positions, LAST_IN_TITLE).astype(np.uint8)
-    texts = Texts(tokens.offsets, np.arange(len(tokens.keys)), positions)
-    return _bags(texts, rows_of(tokens.keys, vocabulary.keys, vocabulary.rows))
+def query_bags(queries: Titles, vocabulary: Vocabulary) -> Texts:
+    return _bags(queries, rows_of(queries.keys, vocabulary.keys, vocabulary.rows))
