@@ -3,10 +3,12 @@
 import logging
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clicktower.errors import InputError
 from clicktower.settings import Settings
+from clicktower.tasks.allocation import keep_freed_memory
 from clicktower.tasks.cache import Cache
 from clicktower.tasks.database import connect, spill_folder
 from clicktower.tasks.knowledge import KNOWLEDGE_FILE
@@ -41,6 +43,9 @@ def _check_log(
     db: Database, cache: Cache, sources: list[Source], settings: Settings, judge: Judge, path: Path
 ) -> tuple[Tally, Review]:
     """As `sift` and `write` do for the other tables, but from disk to disk."""
+    # Each part would otherwise get fresh pages from the system, which is a quarter of the time.
+    keep_freed_memory()
+    pa.set_memory_pool(pa.system_memory_pool())
     parts, columns = cut_log(db, cache, sources, settings.data)
     parts = reshape(db, parts, columns, settings.data, spill_folder(db))
     items = db.sql("FROM items ORDER BY item_id").to_arrow_table()[0].combine_chunks()
