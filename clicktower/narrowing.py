@@ -19,26 +19,10 @@ def search_among(index: faiss.Index, heads: Array, k: int, among: Selection) -> 
     if among.count <= MAX_SCORED_ITEMS:
         scores = heads @ index.reconstruct_batch(among.items).T
         return among.items[np.argpartition(-scores, k - 1)[:, :k]]
-    if (lists := faiss.try_extract_index_ivf(index)) is None:
-        return _scan(index, heads, k, among)
-    # Enough lists to meet as many selected items as an open search meets items.
-    probes = min(round(lists.nprobe * index.ntotal / among.count), lists.nlist)
-    found = _scan(index, heads, k, among, probes)
-    # A category's items lie together, and perhaps in none of the lists near this query.
-    if probes < lists.nlist and (short := (found < 0).any(1) & heads.any(1)).any():
-        found[short] = _scan(index, heads[short], k, among, lists.nlist)
-    return found
-
-
-def _scan(index: faiss.Index, heads: Array, k: int, among: Selection, probes: int = 0) -> Array:
-    """Parameters replace all of the index's own, and leave it unchanged for other threads."""
+    # Parameters replace all of the index's own, and leave it unchanged for other threads.
     untyped: Any = faiss  # its stubs lack these constructors' arguments
     selector = untyped.IDSelectorBitmap(among.bits)
-    inner = (
-        untyped.SearchParametersIVF(sel=selector, nprobe=probes)
-        if probes
-        else untyped.SearchParameters(sel=selector)
-    )
+    inner = untyped.SearchParameters(sel=selector)
     if not isinstance(index, faiss.IndexRefine):
         return index.search(heads, k, params=inner)[1]
     # The selector belongs to the scan of the short codes: refining only reorders what that found.

@@ -76,15 +76,8 @@ class Searcher:
         self._catalog = Catalog.load(folder / release.CATALOG)
         personal = (folder / release.USERS).is_dir()
         self._users = Users.load(folder / release.USERS) if personal else None
-        if (folder / release.FIELDS).is_dir():
-            self._item_ids, fields = (
-                ItemIds.load(folder / release.ITEM_IDS),
-                Fields.load(folder / release.FIELDS),
-            )
-        else:
-            self._item_ids = ItemIds.of(self._catalog.cells(np.arange(len(self._catalog)), 0))
-            fields = Fields.of(self._catalog)
-        self._selector = Selector(fields, self._item_ids, block_list)
+        self._item_ids = ItemIds.load(folder / release.ITEM_IDS)
+        self._selector = Selector(Fields.load(folder / release.FIELDS), self._item_ids, block_list)
         corrections, synonyms = folder / release.CORRECTIONS, folder / release.SYNONYMS
         self._ranker = Ranker(
             Tokenizer.load(folder / release.TOKENIZER),

@@ -13,8 +13,8 @@ from clicktower.models.towers import Export, Towers
 from clicktower.readers import Markers, Reading
 from clicktower.settings import Model
 
-# Where the encoder runs in mixed precision.
-MIXED_DEVICES = ("cuda",)
+# On a CPU padding costs as much as text, so texts go through the encoder this many at a time, by length.
+CPU_CHUNK = 32
 
 
 class MeanState(nn.Module):
@@ -55,10 +55,12 @@ class Transformer(Towers):
 
     def embed(self, bags: Bags, side: int) -> Tensor:
         texts = [text.tolist() for text in bags.rows.cpu().split(bags.offsets.diff().tolist())]
-        inputs = [torch.from_numpy(array).to(self.device) for array in self.markers.wrap(texts)]
-        mixed = self.precision == torch.bfloat16 and self.device.type in MIXED_DEVICES
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
-            states = self.query.text(*inputs).float()
+        order, parts = bags.offsets.diff().cpu().argsort(stable=True), []
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
+            for rows in order.split(CPU_CHUNK) if self.device.type == "cpu" else [order]:
+                inputs = self.markers.wrap([texts[row] for row in rows.tolist()])
+                parts.append(self.query.text(*(torch.from_numpy(array).to(self.device) for array in inputs)))
+        states = torch.cat(parts).float().index_select(0, order.argsort().to(self.device))
         return self.query.heads(states) if side == QUERY else F.normalize(states, dim=-1)
 
     def optimizer(self, rate: float) -> Optimizer:

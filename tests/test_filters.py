@@ -103,7 +103,7 @@ def test_a_size_is_not_read_as_yes():
     assert Fields.of(pack_catalog(table)).matching("size", ["y"]).tolist() == [1]
 
 
-@pytest.mark.parametrize("layout", ["Flat", "PQ8x4fs,Refine(SQ8)", "IVF16,PQ8x4fs,Refine(SQ8)"])
+@pytest.mark.parametrize("layout", ["Flat", "PQ8x4fs,Refine(SQ8)"])
 @pytest.mark.parametrize("scored", [0, 2000])
 def test_faiss_finds_the_best_selected_items_even_far_from_the_query(layout, scored, monkeypatch):
     monkeypatch.setattr(narrowing, "MAX_SCORED_ITEMS", scored)

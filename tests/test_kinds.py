@@ -22,7 +22,6 @@ from clicktower import Searcher
 from clicktower.cli.main import main
 from clicktower.encoder import QueryEncoder
 from clicktower.errors import InputError
-from clicktower.models import transformer
 from clicktower.models.lstm import WordReader
 from clicktower.models.table import ITEM
 from clicktower.params import read_settings
@@ -146,11 +145,10 @@ def test_two_ranks_learn_and_embed_what_one_process_does(shops, kind, tmp_path, 
     np.testing.assert_allclose(*vectors, atol=0.02)
 
 
-def test_the_transformer_runs_in_mixed_precision_as_it_would_on_a_gpu(shops, monkeypatch):
+def test_the_transformer_runs_in_mixed_precision(shops):
     shop = shops["transformer"]
     towers, items = load_towers(Edition.FINAL.towers(shop)), Texts.load(shop.stage("prepare") / "item_bags")
     exact, towers.precision = embed_items(towers, items), torch.bfloat16
-    monkeypatch.setattr(transformer, "MIXED_DEVICES", ("cpu",))
     mixed = towers.embed(to_bags(items, towers), ITEM)
     assert mixed.dtype == torch.float32 and 0 < (mixed - exact).abs().max() < 0.02
     mixed[:, 0].sum().backward()

@@ -36,7 +36,8 @@ ALL = " ".join(REAL)
 MODES = ("dense", "hybrid", "bm25")
 DENSE = ("dense",)
 LSTM = "model.kind=lstm_dssm"
-TRANSFORMER = "model.kind=transformer"
+# One epoch with 64 negatives, as the tuned peers have.
+TRANSFORMER = ("model.kind=transformer", "train.epochs=1", "train.catch_up_epochs=0", "train.negatives=64")
 CHINESE_BERT = "google-bert/bert-base-chinese"
 ENGLISH_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -74,8 +75,8 @@ RUNS = [
     *on("taobao", "lstm-dssm-bert", LSTM, f"pretrain.model={CHINESE_BERT}"),
     *on("homedepot", "lstm-dssm", LSTM, deep=DENSE),
     *on(ALL, "static", peer=True),
-    *on("bestbuy homedepot", "transformer", TRANSFORMER, f"pretrain.model={ENGLISH_MINILM}", deep=DENSE),
-    *on("taobao", "transformer", TRANSFORMER, f"pretrain.model={MULTILINGUAL_MINILM}", deep=DENSE),
+    *on("bestbuy homedepot", "transformer", *TRANSFORMER, f"pretrain.model={ENGLISH_MINILM}", deep=DENSE),
+    *on("taobao", "transformer", *TRANSFORMER, f"pretrain.model={MULTILINGUAL_MINILM}", deep=DENSE),
     *on("bestbuy homedepot taobao", "minilm", peer=True),
     *on("taobao", "bert-base", peer=True),
 ]
