@@ -42,9 +42,11 @@ class Monitor:
     def later(self, job: Callable[[SyncPrefectClient], object]) -> None:
         self._jobs.append(job)
 
+    def _request(self, task_run: UUID, artifact: Artifact) -> ArtifactCreate:
+        return ArtifactCreate(flow_run_id=self._flow_run, task_run_id=task_run, **artifact)
+
     def show(self, task_run: UUID, artifact: Artifact) -> None:
-        request = ArtifactCreate(flow_run_id=self._flow_run, task_run_id=task_run, **artifact)
-        self.later(lambda client: client.create_artifact(request))
+        self.later(lambda client: client.create_artifact(self._request(task_run, artifact)))
 
     def progress(self, task_run: UUID, what: str, share: float) -> None:
         self._progress[task_run] = (what, round(100 * share, 1))
@@ -54,10 +56,8 @@ class Monitor:
             bar, sent = self._bars.get(task_run, (None, None))
             what, percent = now
             if bar is None:
-                ids = {"flow_run_id": self._flow_run, "task_run_id": task_run}
-                bar = client.create_artifact(
-                    ArtifactCreate(type="progress", description=what, data=percent, **ids)
-                ).id
+                artifact = {"type": "progress", "description": what, "data": percent}
+                bar = client.create_artifact(self._request(task_run, artifact)).id
             elif now != sent:
                 client.update_artifact(bar, ArtifactUpdate(description=what, data=percent))
             self._bars[task_run] = (bar, now)

@@ -19,8 +19,7 @@ from filelock import Timeout
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun
-from prefect.client.schemas.responses import SetStateStatus
+from prefect.client.schemas.responses import FlowRunResponse, SetStateStatus
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.deployments.runner import DeploymentApplyError
@@ -100,7 +99,7 @@ class Scheduler:
                     alert(self.workspace, "not started", message)
             self.at_work = None
 
-    def _start(self, due: list[FlowRun]) -> None:
+    def _start(self, due: list[FlowRunResponse]) -> None:
         """Start the newest. A run reads every day that has arrived, so it stands for the older ones too."""
         *missed, newest = sorted(due, key=lambda run: run.expected_start_time or datetime.now(UTC))
         for run in missed:
@@ -128,7 +127,7 @@ class Scheduler:
         # Asking is also what shows the deployment as ready.
         due = self.client.get_scheduled_flow_runs_for_deployments([self.deployment], datetime.now(UTC))
         if due and not self.at_work:
-            self._start(list(due))
+            self._start(due)
         try:
             self.client.read_deployment(self.deployment)
         except ObjectNotFound:  # as when the server has lost its database
