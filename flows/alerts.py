@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import socket
 from datetime import date, datetime
 from typing import TYPE_CHECKING
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from apprise import Apprise
 
 URL_VARIABLE = "CLICKTOWER_ALERT_URL"
-# Several chat services refuse more.
-MAX_CHARACTERS = 1800
+# Of each part of an alert, since several chat services refuse a long one.
+MAX_CHARACTERS = 700
 
 
 def without_alert_url() -> dict[str, str]:
@@ -40,12 +41,13 @@ def recipients() -> "Apprise | None":
     return found
 
 
-def send_alert(workspace: Workspace, subject: str, text: str) -> bool:
+def send_alert(workspace: Workspace, subject: str, *parts: str) -> bool:
     """False if there is nobody to tell. Raises ClicktowerError if it could not be delivered."""
     if (found := recipients()) is None:
         return False
     # Indented lines quote rows of the shop's files, which are not for an outside service.
-    body = "\n".join(line for line in text.splitlines() if not line.startswith(" "))[:MAX_CHARACTERS]
+    kept = (re.sub(r"\n .*", "", part) for part in parts if part)
+    body = "\n".join(part[:MAX_CHARACTERS] + "…" * (len(part) > MAX_CHARACTERS) for part in kept)
     title = f"clicktower {workspace.root.name} on {socket.gethostname()}: {subject}"
     if not found.notify(body, title, notify_type="warning", body_format="text"):
         raise ClicktowerError(f"The alert was not delivered: check {URL_VARIABLE} and the network.")

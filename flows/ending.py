@@ -37,9 +37,9 @@ class Journal:
             draft.replace(journal_file(workspace))
 
 
-def alert(workspace: Workspace, subject: str, text: str) -> None:
+def alert(workspace: Workspace, subject: str, *parts: str) -> None:
     try:
-        if send_alert(workspace, subject, text):
+        if send_alert(workspace, subject, *parts):
             say("An alert was sent.")
     except ClicktowerError as error:
         say(f"clicktower: {error}")
@@ -55,7 +55,7 @@ def announce(workspace: Workspace, night: Night, subject: str | None) -> None:
         report = f"The report could not be written ({type(error).__name__}: {error})."
     say(report)
     if subject:
-        alert(workspace, subject, "\n".join(filter(None, [night.message, night.refresh, report])))
+        alert(workspace, subject, night.message, night.refresh, report)
     with suppress(OSError):
         journal_file(workspace).unlink()
 

@@ -134,7 +134,7 @@ class Run:
             say(f"clicktower: {message}")
         if status == 1 and (free := shutil.disk_usage(self.workspace.root).free) < NEARLY_FULL_BYTES:
             say(full := f"The disk is full: {free / 1e6:.1f} MB are free in {self.workspace.root}.")
-            message += f"\n{full}"
+            message = f"{full}\n{message}"
         self.error = ClicktowerError(message)
         self.error.exit_status = status
 

@@ -14,7 +14,7 @@ from nights import SECRET, inbox
 from shops import write_shop
 
 from clicktower.cli.main import main
-from clicktower.flows.alerts import URL_VARIABLE, stale_log
+from clicktower.flows.alerts import URL_VARIABLE, send_alert, stale_log
 from clicktower.flows.artifacts import verdict_artifact
 from clicktower.params import write_params
 from clicktower.settings import Alerts, Settings
@@ -38,6 +38,15 @@ def test_an_alert_arrives_and_a_wrong_url_is_never_quoted(workspace, monkeypatch
             assert main(["schedule", "--test-alert"]) == status
     assert [alert["message"] for alert in alerts] == ["Alerts reach you."]
     assert SECRET not in "".join(capsys.readouterr()) + caplog.text
+
+
+def test_an_alert_quotes_no_rows_and_a_long_reason_crowds_out_nothing(workspace, monkeypatch):
+    with inbox() as (url, alerts):
+        monkeypatch.setenv(URL_VARIABLE, url)
+        send_alert(workspace, "failed", "Bad.\n    log.csv line 2: 'private'\n" + "x" * 5000, "", "Report: r")
+    first, cut, last = alerts[0]["message"].splitlines()
+    assert (first, last) == ("Bad.", "Report: r")
+    assert len(cut) < 1000
 
 
 @pytest.mark.parametrize("has_times", [True, False])
