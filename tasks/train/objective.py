@@ -37,7 +37,7 @@ def batch_loss(towers: Towers, batch: Batch, settings: Train, team: Team = ALONE
 
     places, contested = tensor(shoppers.places), tensor(shoppers.contested)
     anonymous = queries.index_select(0, places)
-    personal = towers.personal(anonymous, tensor(shoppers.profiles), tensor(shoppers.history))
+    personal = towers.personal(anonymous, tensor(shoppers.profiles), tensor(shoppers.history).float())
     queries = queries.index_copy(
         0, places, anonymous.where(tensor(shoppers.anonymous)[:, None, None], personal)
     )

@@ -11,6 +11,7 @@ from clicktower.tasks.train.examples import NO_ITEM, Examples, pair_keys
 from clicktower.users import NO_VALUE
 
 RIVALS = 4
+BLOCK = 16_384
 # A search by recent items alone has no profile, so some histories must learn to do without.
 HIDDEN_PROFILES = 0.3
 
@@ -26,7 +27,7 @@ class Shoppers:
     places: Array  # in the batch
     anonymous: Array  # true where the example is to train the anonymous search all the same
     profiles: Array
-    history: Array  # item vectors of shape (rows, events, width), padded with zeros
+    history: Array  # half-precision item vectors of shape (rows, events, width), padded with zeros
     rivals: Array  # shape (rows, RIVALS)
     contested: Array  # the same shape: false where the shopper chose that rival too
 
@@ -36,7 +37,7 @@ class ShopperSampler:
         self.visits, self.examples, self.anonymous_share = visits, examples, anonymous_share
         self.pairs = pair_keys(visits.queries, visits.items)
         self.remembered = np.unique(visits.timeline if (visits.ends > visits.starts).any() else [0])
-        self.vectors = np.zeros((len(self.remembered), 0), np.float32)
+        self.vectors = np.zeros((len(self.remembered), 0), np.float16)
         clicked = np.flatnonzero(examples.items != NO_ITEM)
         self.by_query = clicked[np.argsort(examples.queries[clicked], kind="stable")]
         self.sorted_queries = examples.queries[self.by_query]
@@ -44,7 +45,11 @@ class ShopperSampler:
 
     def refresh(self, embed: Callable[[Array], Array]) -> None:
         """Embed the items of all histories. Doing so at every step would cost fifty times the step."""
-        self.vectors = embed(self.remembered)
+        for start in range(0, len(self.remembered), BLOCK):
+            block = embed(self.remembered[start : start + BLOCK])
+            if not self.vectors.size:
+                self.vectors = np.empty((len(self.remembered), block.shape[1]), np.float16)
+            self.vectors[start : start + BLOCK] = block
 
     def histories(self, visits: Array) -> Array:
         """Shape (visits, longest history), padded with NO_ITEM. No size of the clicked item is in it."""
