@@ -8,10 +8,9 @@ import numpy as np
 
 from clicktower.arrays import Array
 from clicktower.graph import Graph
+from clicktower.readers import PERSONAL_GRAPH
 from clicktower.users import Shopper
 from clicktower.vectors import VectorIndex
-
-GRAPH_FILE = "personal.onnx"
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,9 @@ class Personaliser:
 
     @classmethod
     def load(cls, towers: Path, weight: Path | None = None) -> "Personaliser":
-        return cls(Graph(towers / GRAPH_FILE), json.loads(weight.read_text())["weight"] if weight else 0.0)
+        return cls(
+            Graph(towers / PERSONAL_GRAPH), json.loads(weight.read_text())["weight"] if weight else 0.0
+        )
 
     def save_weight(self, path: Path) -> None:
         path.write_text(json.dumps({"weight": self.weight}, indent=2) + "\n")

@@ -20,6 +20,7 @@ Reading = Literal["sum", "mean", "words", "pieces"]
 
 # The parts of a folder of towers.
 SETTINGS_FILE, QUERY_GRAPH, TABLE, READER = "towers.json", "query.onnx", "table", "reader"
+PERSONAL_GRAPH = "personal.onnx"
 # The parts of its READER folder, which the prepare stage writes.
 SOUNDS, DICTIONARY, PIECES_FILE = "sounds", "dictionary", "tokenizer.json"
 

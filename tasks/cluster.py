@@ -20,6 +20,7 @@ from typing import NoReturn
 
 import torch
 import torch.distributed as dist
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from clicktower.errors import ClicktowerError, InputError
 from clicktower.params import read_settings
@@ -59,7 +60,7 @@ def share_out(
         raise
 
 
-def _open_store(cluster: Cluster) -> dist.TCPStore:
+def _open_store(cluster: Cluster) -> TCPStore:
     """Left to itself, torchrun would listen on every interface. It adopts a store that is already open."""
     address, port = (
         (cluster.address, cluster.port) if cluster.address and cluster.nodes > 1 else ("127.0.0.1", 0)
@@ -73,10 +74,10 @@ def _open_store(cluster: Cluster) -> dist.TCPStore:
             "cluster.address must be this machine's own, and cluster.port free."
         ) from None
     port = listener.getsockname()[1]
-    return dist.TCPStore(address, port, is_master=True, multi_tenant=True, master_listen_fd=listener.detach())
+    return TCPStore(address, port, is_master=True, multi_tenant=True, master_listen_fd=listener.detach())
 
 
-def _wait_for_workers(store: dist.TCPStore, cluster: Cluster) -> None:
+def _wait_for_workers(store: TCPStore, cluster: Cluster) -> None:
     wanted, deadline = cluster.nodes - 1, time.monotonic() + cluster.timeout_s
     if wanted:
         log.info(f"waiting for `clicktower worker` on {wanted} more of {cluster.nodes} nodes")
@@ -101,16 +102,16 @@ def serve(workspace: Workspace) -> NoReturn:
     while True:
         with suppress(OSError, dist.DistError):  # no stage is being shared out, or it has just ended
             socket.create_connection((address, port), CONNECT_SECONDS).close()
-            _join(workspace, dist.TCPStore(address, port, timeout=timedelta(seconds=CONNECT_SECONDS)))
+            _join(workspace, TCPStore(address, port, timeout=timedelta(seconds=CONNECT_SECONDS)))
         time.sleep(POLL_SECONDS)
 
 
-def read_job(store: dist.TCPStore) -> tuple[str, Settings]:
+def read_job(store: TCPStore) -> tuple[str, Settings]:
     job = json.loads(store.get(JOB))
     return job["stage"], Settings(**job["settings"])
 
 
-def _join(workspace: Workspace, store: dist.TCPStore) -> None:
+def _join(workspace: Workspace, store: TCPStore) -> None:
     (stage, settings), node = read_job(store), store.add(JOINED, 1)
     if node >= settings.cluster.nodes:
         return
@@ -137,7 +138,7 @@ def _process_kept() -> Iterator[None]:
                 signal.signal(number, handler)
 
 
-def _torchrun(workspace: Workspace, cluster: Cluster, store: dist.TCPStore, node: int) -> None:
+def _torchrun(workspace: Workspace, cluster: Cluster, store: TCPStore, node: int) -> None:
     """In this process, so that whatever ends it ends torchrun too."""
     from torch.distributed import run
     from torch.distributed.elastic.multiprocessing import SignalException

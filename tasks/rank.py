@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import re
 import socket
 import sys
 import threading
@@ -15,6 +16,7 @@ import psutil
 import torch
 import torch.distributed as dist
 import xxhash
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from clicktower.errors import ClicktowerError, InputError
 from clicktower.release import checksum
@@ -89,7 +91,7 @@ def main() -> int:
     threading.Thread(target=_end_with_torchrun, daemon=True).start()
     address, port, rank = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), int(os.environ["RANK"])
     _use_route_to(address, port)
-    store = dist.TCPStore(address, port)
+    store = TCPStore(address, port)
     stage, settings = read_job(store)
     start_log(f"{stage}, rank {rank}" if rank else stage)
     log.setLevel(logging.WARNING if rank else logging.INFO)
@@ -107,7 +109,8 @@ def main() -> int:
     except Exception as error:
         # gloo reports a lost peer as a plain RuntimeError.
         if isinstance(error, dist.DistError) or "/gloo/" in str(error):
-            log.error(f"Another rank has stopped or cannot be reached: {str(error).splitlines()[0]}")
+            cause = re.sub(r"^\[.*?\] |\. .*", "", str(error), flags=re.DOTALL)
+            log.error(f"Another rank has stopped or cannot be reached: {cause}")
         else:
             log.exception("failed")
         return 1

@@ -18,8 +18,7 @@ from clicktower.models.plain_dpsr import PlainDpsr
 from clicktower.models.table import ITEM, QUERY, Bags, TokenTable
 from clicktower.models.towers import Export, TableTowers, Towers
 from clicktower.models.transformer import Transformer
-from clicktower.personal import GRAPH_FILE
-from clicktower.readers import QUERY_GRAPH, READER, SETTINGS_FILE, TABLE, PieceReader
+from clicktower.readers import PERSONAL_GRAPH, QUERY_GRAPH, READER, SETTINGS_FILE, TABLE, PieceReader
 from clicktower.settings import Model, Train
 from clicktower.tasks.allocation import keep_freed_memory
 from clicktower.tasks.devices import pick_device, pick_precision
@@ -128,7 +127,7 @@ def save_towers(
             "profiles": torch.zeros(2, 1, dtype=torch.long),
             "history": torch.ones(2, 3, towers.width),
         }
-        _write_graph(Export(towers.personal, inputs, ("profiles", "history")), folder / GRAPH_FILE)
+        _write_graph(Export(towers.personal, inputs, ("profiles", "history")), folder / PERSONAL_GRAPH)
 
 
 def load_towers(folder: Path) -> Towers:

@@ -12,6 +12,7 @@ from clicktower.models.optimizer import Adagrad
 from clicktower.models.table import ITEM, QUERY
 from clicktower.settings import Model
 from clicktower.settings.kinds import filled
+from clicktower.tasks.fingerprint import fingerprint
 from clicktower.tasks.tables import Texts, Vocabulary
 from clicktower.tasks.towers import embed_items, embed_queries, load_towers, new_towers, save_towers, to_bags
 from clicktower.tokens import Kind, Tokens
@@ -124,3 +125,8 @@ def test_saved_towers_give_the_same_vectors_with_and_without_torch(settings, tmp
     np.testing.assert_allclose(
         embed_items(load_towers(tmp_path), TEXTS), embed_items(towers, TEXTS), atol=2e-3
     )
+
+
+@pytest.mark.parametrize("stage", ["train", "embed"])
+def test_the_stages_that_load_torch_do_not_load_faiss(stage):
+    assert {"torch", "faiss"} & set(fingerprint(stage)) == {"torch"}
