@@ -19,6 +19,7 @@ from clicktower.workspace import Workspace
 SETTLED_S = 2
 # Another command may still be reading an entry that was used this lately.
 SPARED_S = 3600
+ABANDONED_S = 86_400
 SIZES_FILE = "sizes.json"
 
 _code = cache(fingerprint)
@@ -73,10 +74,12 @@ class Cache:
 
     def prune(self) -> None:
         """Delete what has not been used since shortly before the cache was opened."""
-        for entry in self.folder.glob("*"):
+        # A stage that was killed leaves what it had spilled, which may be gigabytes.
+        spills = [(folder, ABANDONED_S) for folder in self.folder.parent.glob("duckdb-*")]
+        for folder, age_s in [*((entry, SPARED_S) for entry in self.folder.glob("*")), *spills]:
             with suppress(OSError):
-                if entry.stat().st_mtime < self.opened - SPARED_S:
-                    shutil.rmtree(entry)
+                if folder.stat().st_mtime < self.opened - age_s:
+                    shutil.rmtree(folder)
 
 
 def _sizes(folder: Path) -> dict[str, int]:

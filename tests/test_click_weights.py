@@ -7,6 +7,9 @@ import pytest
 from shops import QUICK, ids, run_stages, write_shop
 
 from clicktower import Searcher
+from clicktower.settings import Prepare
+from clicktower.tasks.database import connect
+from clicktower.tasks.prepare import split
 from clicktower.tasks.prepare.positions import BANDS, examination
 from clicktower.tasks.tables import Clicks
 
@@ -50,6 +53,23 @@ def test_results_that_never_move_are_corrected_in_part_and_within_bounds():
     clicks = np.array([16_000, 1000, 1])
     looks = examination(np.arange(3), np.arange(3), np.full(3, 10**5), clicks)
     assert looks[:3] == pytest.approx([1, 1 / 8, 0.1], rel=0.02)
+
+
+def test_a_sample_of_a_large_log_gives_the_same_chances(tmp_path, monkeypatch):
+    """Every item is as good as any other, and the second of two results is looked at half as often."""
+    rows = [
+        (search, f"thing {search % 50}", f"i{(search // 50 + place) % 4:02}", place + 1, int(clicked))
+        for search in range(4000)
+        for place, clicked in enumerate([search < 3200, search < 1600])
+    ]
+    shop = write_shop(tmp_path, CATALOG, rows, header="search_id,query,item_id,position,clicked")
+    validated = run_stages(shop, last="validate").stage("validate")
+    monkeypatch.setattr(split, "POSITION_ROWS", 3000)
+    with connect() as db:
+        split.SplitLog(db, validated, Prepare(), seed=0)
+        assert 1000 < db.sql("SELECT sum(views) FROM tallies").fetchall()[0][0] < 3000
+        boosts = db.sql("SELECT boost FROM boosts WHERE through = 2 AND band < 2 ORDER BY band").fetchall()
+    assert [boost for (boost,) in boosts] == pytest.approx([1, 2], rel=0.05)
 
 
 def test_what_was_shown_first_does_not_stay_first(tmp_path):

@@ -220,6 +220,13 @@ def test_parquet_types_and_row_numbers(shop):
     assert (line, reason, json.loads(text)["item_id"]) == (2, "missing query", "A")
 
 
+def test_parquet_that_is_damaged_in_the_middle_is_refused_by_name(empty):
+    empty.write("catalog/c.parquet", {"item_id": [str(n) for n in range(500)], "title": ["mug"] * 500})
+    content = (empty.root / "catalog/c.parquet").read_bytes()
+    with pytest.raises(InputError, match=r"Cannot read catalog/c\.parquet"):
+        empty.read_catalog("c.parquet", content[:4] + b"\xff" * 100 + content[104:])
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

@@ -65,11 +65,11 @@ def test_init_prints_and_writes_the_mapping_and_validate_prints_a_table(empty, m
 
 @pytest.mark.parametrize("header", ["date,time", "日期,时间"])
 def test_a_date_and_a_time_in_separate_columns_are_joined(shop, header):
-    shop.write(
-        "clicks/log.csv", f"{header},query,item_id\n2026/1/2,8:05,mug,A\n2026/1/2,2026-01-02 09:00,cup,B\n"
-    )
+    times = ["2026/1/2,8:05", "2026/1/2,2026-01-02 09:00", "2026-01-02 00:00:00,下午3:10:00"]
+    shop.write("clicks/log.csv", f"{header},query,item_id\n" + "".join(f"{time},mug,A\n" for time in times))
     shop.run(columns=recognise_columns(shop.root, shop.data()).columns)
     assert [str(when) for (when,) in shop.rows("clicks", "timestamp")] == [
         "2026-01-02 08:05:00",
         "2026-01-02 09:00:00",
+        "2026-01-02 15:10:00",
     ]

@@ -114,7 +114,11 @@ def test_a_damaged_entry_is_not_used_and_an_unused_one_is_deleted(tmp_path):
         raise InputError("half way")
     (kept.folder / "damaged" / "rows").write_text("a")
     assert [bool(kept.find(key)) for key in ("used", "damaged", "failed")] == [True, False, False]
+    for spill in ("duckdb-killed", "duckdb-busy"):
+        (kept.folder.parent / spill).mkdir()
+    os.utime(kept.folder.parent / "duckdb-killed", (0, 0))
     kept.prune()
+    assert sorted(path.name for path in kept.folder.parent.iterdir()) == ["cache", "duckdb-busy"]
     assert [entry.name for entry in kept.folder.iterdir()] == ["used"]
 
 
