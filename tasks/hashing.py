@@ -17,7 +17,7 @@ BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 def checksum(path: Path) -> str:
     with path.open("rb", buffering=0) as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def _source(module: str) -> Path | None:

@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 
 from clicktower.arrays import Array
 
-Given, Made = TypeVar("Given"), TypeVar("Made")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
 # The columns of a part that are not TEXT.

@@ -43,7 +43,7 @@ def _check_log(
     db: Database, cache: Cache, sources: list[Source], settings: Settings, judge: Judge, path: Path
 ) -> tuple[Tally, Review]:
     """As `sift` and `write` do for the other tables, but from disk to disk."""
-    # Each part would otherwise get fresh pages from the system, which is a quarter of the time.
+    # Each part would otherwise get fresh pages from the system, which is slow.
     keep_freed_memory()
     pa.set_memory_pool(pa.system_memory_pool())
     parts, columns = cut_log(db, cache, sources, settings.data)
