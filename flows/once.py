@@ -11,7 +11,7 @@ from uuid import UUID
 from clicktower.errors import ClicktowerError
 from clicktower.flows.processes import say
 from clicktower.flows.run import Run, StoppedError, begin, workspace_at
-from clicktower.flows.server import Server, connected, prefect_home, running_server
+from clicktower.flows.server import connected, prefect_home, private_server, running_server
 from clicktower.tasks.report import Night
 from clicktower.workspace import Workspace
 
@@ -81,17 +81,15 @@ def _run_flow(run: Run, server_is_ours: bool, scheduled: UUID | None) -> None:
 
 def _on_a_server(run: Run, scheduled: UUID | None = None) -> None:
     with ExitStack() as stack:
-        if (address := running_server(run.workspace)) is None:
-            server = Server(run.workspace)
-            stack.callback(server.stop)
-            run.check_inputs()
+        running = running_server(run.workspace)
+        address = running or stack.enter_context(private_server(run.workspace))
+        run.check_inputs()
+        if not running:
             if run.error:  # not worth the wait for a server that nobody is watching
                 return
             run.start_ahead(STAGES_AHEAD)
-        else:
-            run.check_inputs()
-        stack.enter_context(connected(address or server.address))
-        _run_flow(run, address is None, scheduled)
+        stack.enter_context(connected(address))
+        _run_flow(run, not running, scheduled)
 
 
 def run_night(

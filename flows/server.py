@@ -9,6 +9,7 @@ import os
 import secrets
 import socket
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from clicktower.flows.alerts import without_alert_url
 from clicktower.flows.processes import module_command
 from clicktower.workspace import Workspace
 
+MAX_REVIVALS = 2
 COMMON = {
     "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": "",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
@@ -104,8 +106,29 @@ class Server:
         return dead
 
     def stop(self) -> None:
-        self._process.kill()
-        self._process.communicate()
+        with self._process:  # which closes its pipe and waits for it
+            self._process.kill()
+
+
+@contextmanager
+def private_server(workspace: Workspace) -> Iterator[Address]:
+    """For one run. If it dies it is started again, or the flow would wait minutes to record its end."""
+    server, done = Server(workspace), threading.Event()
+
+    def watch() -> None:
+        revivals = 0
+        while revivals < MAX_REVIVALS and not done.wait(0.5):
+            with suppress(OSError):
+                revivals += server.revive()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield server.address
+    finally:
+        done.set()
+        watcher.join()
+        server.stop()
 
 
 def named_server() -> Address | None:
@@ -174,6 +197,7 @@ def connected(address: Address) -> Iterator[None]:
         updates |= {
             settings.PREFECT_API_AUTH_STRING: address.password,
             settings.PREFECT_API_REQUEST_TIMEOUT: 300,  # a busy machine can take minutes to load it
+            settings.PREFECT_CLIENT_MAX_RETRIES: 4,  # half a minute for each request
             settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
         }
         os.environ["no_proxy"] = f"127.0.0.1,{proxy_exceptions or os.environ.get('NO_PROXY', '')}".rstrip(",")

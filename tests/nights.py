@@ -117,11 +117,13 @@ class Schedule(Command):
         self.password = (folder / ".clicktower/password").read_text().strip()
 
     def api(self, path, body=None):
-        auth = tuple(self.password.split(":"))
-        answer = httpx.post(
-            f"{self.url}/api/{path}", json=body or {}, auth=auth, timeout=120, trust_env=False
-        )
-        return answer.raise_for_status().json()
+        options = {"auth": tuple(self.password.split(":")), "timeout": 120, "trust_env": False}
+
+        def post():
+            answer = httpx.post(f"{self.url}/api/{path}", json=body or {}, **options)
+            return answer if answer.status_code != 503 else None  # its database is busy
+
+        return until(post, path).raise_for_status().json()
 
     def newest_run(self):
         started = {"state": {"type": {"not_any_": ["SCHEDULED"]}}}
