@@ -21,9 +21,8 @@ from clicktower.workspace import Workspace
 log = logging.getLogger(__name__)
 
 
-def assemble(workspace: Workspace, out: Path, edition: Edition) -> None:
+def assemble(workspace: Workspace, out: Path, edition: Edition, habits: Split) -> None:
     """Link the parts that an anonymous search needs, but for the click memory and those of `index_items`."""
-    habits = Split.TEST if edition == Edition.FINAL else Split.TRAIN
     parts = {
         release.CATALOG: workspace.stage("prepare") / release.CATALOG,
         release.TOKENIZER: workspace.stage("prepare") / release.TOKENIZER,
@@ -50,7 +49,7 @@ def index_items(catalog: Catalog, out: Path) -> None:
 def run(workspace: Workspace, settings: Settings) -> None:
     note_outputs(workspace)
     prepared, out = workspace.stage("prepare"), workspace.output("bundle")
-    assemble(workspace, out, Edition.FINAL)
+    assemble(workspace, out, Edition.FINAL, Split.TEST)
     if (weight := workspace.stage("evaluate") / release.PERSONAL).is_file():
         shutil.copyfile(weight, out / release.PERSONAL)
         link_tree(prepared / "users" / "known" / Split.TEST.folder, out / release.USERS)

@@ -42,6 +42,7 @@ def _record(workspace: Workspace, found: Findings, made_from: dict[str, Any]) ->
         "verdict": f"forced, although {failures}" if failures else found.headline,
         "forced": bool(failures),
         "checks": checks,
+        "compared": {baseline: asdict(comparison) for baseline, comparison in found.metrics.items()},
         "metrics": json.loads((candidate / release.METRICS).read_text()),
         "items": len(Catalog.load(candidate / release.CATALOG)),
         "data": made_from["data"],
@@ -105,8 +106,9 @@ def _publish(workspace: Workspace, settings: Settings) -> Verdict:
     before, made_from = state.live, None
     if candidate == before:
         # It was judged on its own night.
-        checks = (state.entry(before) or {}).get("checks", [])
-        found = TypeAdapter(Findings).validate_python({"checks": checks})
+        entry = state.entry(before) or {}
+        judged = {"checks": entry.get("checks", []), "metrics": entry.get("compared", {})}
+        found = TypeAdapter(Findings).validate_python(judged)
     else:
         # Imported here, since a night with nothing new should cost nothing.
         from clicktower.tasks.gate import Gate

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import numpy as np
@@ -16,6 +17,7 @@ from clicktower.registry import Registry, State
 from clicktower.settings import Publish, Settings
 from clicktower.tasks.editions import Edition
 from clicktower.tasks.gate import Gate, check_age
+from clicktower.tasks.gate.comparing import Trial, paired_test
 from clicktower.tasks.gate.trec import read_run
 from clicktower.tasks.gate.unseen import find_unseen
 from clicktower.tasks.releasing.provenance import describe_log
@@ -109,6 +111,15 @@ def test_a_loss_to_the_live_release_is_refused_and_force_overrides_it_on_the_rec
     entry = Registry(shop.releases).releases()[0]
     assert entry["live"] and entry["forced"]
     assert "forced, although it is worse than the live release" in entry["verdict"]
+
+
+@pytest.mark.parametrize(("losing", "status"), [(12, Status.PASSED), (100, Status.FAILED)])
+def test_a_swap_on_one_query_is_noise_unless_that_query_is_much_of_the_traffic(losing, status):
+    judged = [[{0: 1}] * losing, *[[{0: 1}]] * 200]
+    trial = Trial([], [], judged, SimpleNamespace(groups=np.arange(2)), None)
+    found = trial.compare([[1, 0], *[[0]] * 200], [[0]] * 201)
+    assert found.gain == pytest.approx((1 / np.log2(3) - 1) * losing / (200 + losing), abs=1e-5)
+    assert paired_test("live", found, "it", "searches", 0.95, tolerance=0.01).status == status
 
 
 class Upended(Searcher):

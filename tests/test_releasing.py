@@ -18,8 +18,10 @@ from clicktower.blocking import change_blocked, read_blocked
 from clicktower.errors import GateRefusedError, InputError, ReleaseError
 from clicktower.flows.scaffold import create_workspace
 from clicktower.registry import Registry, State
+from clicktower.tasks.fingerprint import fingerprint
 from clicktower.tasks.releasing.cache import note_outputs, prune_cache
 from clicktower.tasks.releasing.history import commit_night
+from clicktower.tasks.releasing.rebuilding import first_difference
 from clicktower.tasks.releasing.retention import releases_to_keep
 from clicktower.tasks.releasing.switching import previous, promote, rollback, unpin
 from clicktower.tasks.verdict import FORCE_VARIABLE, Findings, Outcome, Verdict
@@ -106,6 +108,22 @@ def test_a_release_records_its_data_parameters_and_code(shop):
     assert (made_from["data"]["clicks"], made_from["data"]["newest"]) == (120, "2026-03-01 09:59:00")
     assert made_from["params"]["model"]["heads"] == 2
     assert made_from["code"]["clicktower"]
+
+
+def test_a_rebuild_that_differs_names_the_first_cause(tmp_path):
+    def lock(name, dep, out):
+        stage = {"deps": [{"path": "data/prepare", "md5": dep}], "outs": [{"path": "data/index", "md5": out}]}
+        (tmp_path / name).write_text(json.dumps({"stages": {"index": stage}}))
+        return tmp_path / name
+
+    lock("dvc.lock", "a", "b")
+    code = fingerprint("index") | {"faiss": "0.1"}
+    (tmp_path / "fingerprint").mkdir()
+    (tmp_path / "fingerprint/index.txt").write_text(
+        "".join(f"{key} {value}\n" for key, value in code.items())
+    )
+    assert "retained data/prepare is not" in first_difference(tmp_path, lock("new", "x", "y"))
+    assert "another data/index, as faiss changed" in first_difference(tmp_path, lock("new", "a", "y"))
 
 
 class Killed(BaseException):

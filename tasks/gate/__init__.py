@@ -139,7 +139,7 @@ class Gate:
                 return Check(
                     "live", Status.SKIPPED, f"{few} new to the live release, so they were not compared"
                 )
-            assemble(workspace, work / "scored", trained_editions(workspace)[0])
+            assemble(workspace, work / "scored", trained_editions(workspace)[0], Split.TRAIN)
             unseen.memory.save(work / "scored" / release.MEMORY)
             for part in (release.ITEM_IDS, release.FIELDS):
                 link_tree(self.candidate / part, work / "scored" / part)

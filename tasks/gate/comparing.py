@@ -21,6 +21,8 @@ from clicktower.users import ItemIds
 PAGE = 10
 # On fewer searches than this, a paired test could miss anything.
 MIN_SEARCHES = 30
+# Without a limit, no loss on a single query could ever be beyond noise, however many searches it has.
+MAX_ERROR_FACTOR = 2
 CHANGES_SHOWN, TITLES_SHOWN = 10, 5
 
 Pages = list[list[int]]  # for each query, its first items in the candidate's catalog
@@ -90,12 +92,23 @@ class Trial:
             dict(zip(("ndcg@10", "mrr@10"), side.mean(0).round(4).tolist(), strict=True)) for side in sides
         )
         gain = paired_gain(sides[0][:, 0], sides[1][:, 0])
-        return Comparison(self.searches, candidate, baseline, gain["ndcg@10"], gain["standard_error"])
+        error = self._error_by_query(sides[0][:, 0] - sides[1][:, 0], gain["standard_error"])
+        return Comparison(self.searches, candidate, baseline, gain["ndcg@10"], error)
+
+    def _error_by_query(self, gains: Array, by_search: float) -> float:
+        """A query's searches all get one page, so a swap of two results there is one chance event."""
+        totals = np.bincount(self._owners(), gains - gains.mean())
+        error = np.sqrt(totals @ totals) / len(gains)
+        return round(float(np.clip(error, by_search, MAX_ERROR_FACTOR * by_search)), 5)
+
+    def _owners(self) -> Array:
+        """Each search's place among the queries."""
+        return np.repeat(np.arange(len(self.judged)), [len(each) for each in self.judged])
 
     def changes(self, ours: Pages, theirs: Pages) -> tuple[list[QueryChange], list[QueryChange]]:
         """The queries that won most and lost most, over all their searches."""
-        counts = np.array([len(each) for each in self.judged])
-        owners = np.repeat(np.arange(len(counts)), counts)
+        owners = self._owners()
+        counts = np.bincount(owners)
         mine, other = (np.bincount(owners, self.scores(pages)[:, 0]) for pages in (ours, theirs))
 
         def change(at: int) -> QueryChange:

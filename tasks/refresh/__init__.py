@@ -11,7 +11,7 @@ from clicktower import release
 from clicktower.catalog import Catalog
 from clicktower.errors import InputError, ReleaseError
 from clicktower.memory import ClickMemory
-from clicktower.registry import Registry, State
+from clicktower.registry import Entry, Registry, State
 from clicktower.search import Searcher
 from clicktower.settings import Settings
 from clicktower.tasks.gate.soundness import check_coverage, check_size
@@ -73,7 +73,7 @@ def _refresh(
         made_from = release.read_manifest(base).get("made_from", {})
         validated = rewriter.aside.stage("validate")
         what = "new labels or rules" if same_catalog else str(changes)
-        record = {}
+        record: Entry = {}
         if release_id != state.model:  # as it is when the catalog has changed back
             made_from |= {"refresh": {"of": base.name, "files": checksums(validated)}}
             trained = state.entry(state.model) or {}

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import faiss
 import numpy as np
@@ -13,11 +14,11 @@ from clicktower.vectors import INDEX_FILE, TUNING_FILE
 BLOCK = 20_000
 
 
-def _view(codes: "faiss.MaybeOwnedVectorUInt8 | faiss.AlignedTableUint8", row_bytes: int) -> Array:
+def _view(codes: Any, row_bytes: int) -> Array:
     return faiss.rev_swig_ptr(codes.data(), codes.size()).reshape(-1, row_bytes)
 
 
-def _arrange_packed(index: faiss.IndexFastScan, sources: Array) -> None:
+def _arrange_packed(index: Any, sources: Array) -> None:
     """A fast scan interleaves the codes of each block of items."""
     packer = index.get_CodePacker()
     blocks = _view(index.codes, packer.block_size)
@@ -32,7 +33,7 @@ def _arrange_packed(index: faiss.IndexFastScan, sources: Array) -> None:
         packer.pack_all(faiss.swig_ptr(flat), faiss.swig_ptr(packed))
 
 
-def _arrange_lists(index: faiss.IndexIVF, sources: Array) -> None:
+def _arrange_lists(index: Any, sources: Array) -> None:
     """Inverted lists hold each item's number beside its code."""
     rows = np.full(index.ntotal, GONE, np.int64)
     rows[sources] = np.arange(len(sources))

@@ -7,7 +7,7 @@ import shutil
 from clicktower.registry import State
 from clicktower.tasks.releasing.cache import prune_cache
 from clicktower.tasks.releasing.files import scratch
-from clicktower.tasks.releasing.store import editing
+from clicktower.tasks.releasing.store import DRAFT, editing
 from clicktower.tasks.releasing.switching import previous
 from clicktower.workspace import Workspace
 
@@ -34,6 +34,7 @@ def releases_to_keep(state: State, keep: int) -> set[str]:
 
 def prune(workspace: Workspace, keep: int) -> None:
     """The caller holds `building`. A failure here costs only space, so it fails no night."""
+    shutil.rmtree(workspace.releases / DRAFT, ignore_errors=True)  # as a killed process leaves it
     try:
         if workspace.releases.is_dir():
             _prune_releases(workspace, keep)

@@ -13,6 +13,8 @@ from clicktower.registry import Entry, Registry, State, flush
 from clicktower.tasks.releasing.files import scratch
 from clicktower.workspace import Workspace
 
+DRAFT = ".incoming"
+
 
 def exclusively(workspace: Workspace, name: str) -> FileLock:
     workspace.state.mkdir(exist_ok=True)
@@ -45,7 +47,7 @@ def is_whole(folder: Path) -> bool:
 
 def drafting(workspace: Workspace) -> AbstractContextManager[Path]:
     """An empty folder in which to write a release, on the same file system as the others."""
-    return scratch(workspace.releases / ".incoming")
+    return scratch(workspace.releases / DRAFT)
 
 
 def install(workspace: Workspace, draft: Path, record: Entry) -> None:
