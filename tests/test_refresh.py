@@ -220,7 +220,7 @@ def test_a_full_disk_leaves_the_live_release_and_nothing_else(shop, monkeypatch)
     assert refresh(shop, SETTINGS)
 
 
-@pytest.mark.parametrize("layout", ["Flat", "PQ7x4fs,Refine(SQ8)", "IVF8,PQ7x4fs,Refine(SQ8)"])
+@pytest.mark.parametrize("layout", ["Flat", "PQ7x4fs,Refine(SQ8)", "PQ2x4fs,Refine(SQ8)"])
 def test_moved_codes_search_as_an_index_built_in_that_order(layout):
     random = np.random.default_rng(0)
     items, queries = np.split(random.normal(size=(720, 14)).astype(np.float32), [700])

@@ -12,7 +12,7 @@ from clicktower.settings import Settings
 from clicktower.tasks.database import connect
 from clicktower.tasks.knowledge import KNOWLEDGE_FILE
 from clicktower.tasks.validate import report
-from clicktower.tasks.validate.checks import checks_for, failing
+from clicktower.tasks.validate.checks import Check, checks_for, failing
 from clicktower.tasks.validate.headers import find_sources
 from clicktower.tasks.validate.knowledge import read_knowledge
 from clicktower.tasks.validate.labels import review_labels
@@ -28,9 +28,13 @@ log = logging.getLogger(__name__)
 ORIGINS_FILE = "label_origins.parquet"
 
 
-def _validate(
-    db: Database, workspace: Workspace, table: Table, settings: Settings, judge: Judge, out: Path
-) -> None:
+def _within_bounds(check: Check) -> bool:
+    return (check.at_least or 0) <= check.observed and (
+        check.at_most is None or check.observed <= check.at_most
+    )
+
+
+def _validate(db: Database, workspace: Workspace, table: Table, settings: Settings, out: Path) -> None:
     sources, path = find_sources(workspace.root, table, settings.data), out / f"{table.name}.parquet"
     sifted = sift(db, table, sources, settings.data)
     if table is LABELS:
@@ -38,8 +42,12 @@ def _validate(
     tally = write(db, sifted, path)
     log.info(report.describe(tally))
     own = getattr(settings.validate.expectations, table.name)
-    findings = judge(table.name, pq.ParquetFile(path).read().to_pandas(), own, list_rows=False) if own else []
     checks = checks_for(tally, [], settings.validate)
+    # Great Expectations takes longer to import than a small refresh takes, so it judges only what needs it.
+    if not own and all(map(_within_bounds, checks)):
+        return
+    judge = Judge()
+    findings = judge(table.name, pq.ParquetFile(path).read().to_pandas(), own, list_rows=False) if own else []
     outcome = report.Report([tally], checks, failing(checks, judge) if checks else [], Review(), findings)
     if not outcome.success:
         rejected = workspace.state / "refresh-rejected.parquet"
@@ -62,11 +70,10 @@ def _fall_back(workspace: Workspace, error: InputError, out: Path, *names: str) 
 
 def read_inputs(workspace: Workspace, settings: Settings, out: Path) -> None:
     """Write these tables to `out` under the validate stage's names. A bad catalog raises InputError."""
-    judge = Judge()
     with connect(workspace) as db:
-        _validate(db, workspace, CATALOG, settings, judge, out)
+        _validate(db, workspace, CATALOG, settings, out)
         try:
-            _validate(db, workspace, LABELS, settings, judge, out)
+            _validate(db, workspace, LABELS, settings, out)
         except InputError as error:
             _fall_back(workspace, error, out, "labels.parquet", ORIGINS_FILE)
     try:

@@ -20,16 +20,16 @@ from clicktower.settings import Settings
 from clicktower.tasks.bundle import index_items
 from clicktower.tasks.database import connect
 from clicktower.tasks.index.vectors import build_vector_index
-from clicktower.tasks.knowledge import KNOWLEDGE_FILE
+from clicktower.tasks.knowledge import KNOWLEDGE_FILE, Knowledge
 from clicktower.tasks.mine import hold
 from clicktower.tasks.prepare.titles import pack_catalog
 from clicktower.tasks.probes import PROBES
 from clicktower.tasks.refresh.changes import Changes
 from clicktower.tasks.refresh.clicks import move_memory, move_users
+from clicktower.tasks.refresh.reading import read_items
 from clicktower.tasks.refresh.vectors import refresh_vectors
 from clicktower.tasks.refresh.wording import refresh_wording
 from clicktower.tasks.releasing.files import link, link_tree
-from clicktower.tasks.tables import Titles
 from clicktower.tokens import Tokenizer
 from clicktower.users import Users
 from clicktower.workspace import Workspace
@@ -124,18 +124,20 @@ class Rewriter:
         anew = len(changes.kept) < LEAST_KEPT * changes.size
         changes = changes.without_reuse() if anew else changes
         work, fresh = self.aside.output("embed"), self.table.take(changes.fresh)
-        pq.write_table(fresh, work / "fresh.parquet")
-        link(self.aside.stage("validate") / KNOWLEDGE_FILE, work / KNOWLEDGE_FILE)
-        train = self.settings.train
-        wait = embed_apart(base, work, train.device, train.precision) if len(fresh) else lambda: None
+        titles, wait = None, None
+        if len(fresh):
+            words = Knowledge.load(self.aside.stage("validate") / KNOWLEDGE_FILE).words
+            titles, bags = read_items(base, fresh, "\n".join(words), work)
+            bags.save(work / "bags")
+            del bags
+            wait = embed_apart(base, work, self.settings.train.device, self.settings.train.precision)
         try:
             self._renumber(base, out, changes)
+            columns = (fresh[name].to_pylist() for name in WORDED if name in fresh.column_names)
+            refresh_wording(base, out, titles, (cell or "" for cells in columns for cell in cells), changes)
         finally:
-            wait()
-        texts = (
-            cell or "" for name in WORDED if name in fresh.column_names for cell in fresh[name].to_pylist()
-        )
-        refresh_wording(base, out, Titles.load(work / "titles") if len(fresh) else None, texts, changes)
+            if wait:
+                wait()
         vectors = load_array(work / "vectors.npy") if len(fresh) else np.zeros(0)
         if anew:
             index, seed = self.settings.index, self.settings.seed

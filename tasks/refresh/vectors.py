@@ -8,7 +8,6 @@ import faiss
 import numpy as np
 
 from clicktower.arrays import Array
-from clicktower.tasks.refresh.changes import GONE
 from clicktower.vectors import INDEX_FILE, TUNING_FILE
 
 BLOCK = 20_000
@@ -33,33 +32,18 @@ def _arrange_packed(index: Any, sources: Array) -> None:
         packer.pack_all(faiss.swig_ptr(flat), faiss.swig_ptr(packed))
 
 
-def _arrange_lists(index: Any, sources: Array) -> None:
-    """Inverted lists hold each item's number beside its code."""
-    rows = np.full(index.ntotal, GONE, np.int64)
-    rows[sources] = np.arange(len(sources))
-    index.remove_ids(np.flatnonzero(rows == GONE))
-    for number in range(index.nlist):
-        if size := index.invlists.list_size(number):
-            items = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
-            items[:] = rows[items]
-
-
 def arrange(owned: faiss.Index, sources: Array) -> None:
     """In place: item i becomes what item `sources[i]` was, and the rest are dropped."""
     index = faiss.downcast_index(owned)
     if isinstance(index, faiss.IndexRefine):
         arrange(index.base_index, sources)
         arrange(index.refine_index, sources)
-    elif isinstance(index, faiss.IndexPreTransform):
-        arrange(index.index, sources)
     elif isinstance(index, faiss.IndexFlatCodes):
         codes = _view(index.codes, index.code_size)
         codes[: len(sources)] = codes[sources]
         index.codes.resize(len(sources) * index.code_size)
     elif isinstance(index, faiss.IndexFastScan):
         _arrange_packed(index, sources)
-    elif isinstance(index, faiss.IndexIVF):
-        _arrange_lists(index, sources)
     else:
         raise NotImplementedError(f"refresh cannot renumber the items of a {type(index).__name__}")
     index.ntotal = len(sources)

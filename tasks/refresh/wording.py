@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from clicktower import release, wording
-from clicktower.arrays import Array, gather, offsets_of
+from clicktower.arrays import Array, find, gather, offsets_of
 from clicktower.lexical import K1, B, LexicalIndex, idf
 from clicktower.matcher import GRAPH_FILE
 from clicktower.spelling import Dictionary
@@ -25,6 +25,7 @@ from clicktower.tasks.tables import Titles
 from clicktower.terms import FIRST_TERM, HABITS, PADDING, UNKNOWN, Habits, Terms, pair_places
 from clicktower.tokens import TERMS, kinds_of
 
+BLOCK = 2**16
 RATES = slice(HABITS.index("asked_for"), None)
 
 
@@ -33,7 +34,8 @@ def _saturation(lengths: Array, among: Array) -> Array:
 
 
 def merge_postings(old: LexicalIndex, titles: Titles | None, changes: Changes) -> LexicalIndex:
-    keys = np.union1d(old.keys, titles.keys) if titles else old.keys
+    added = titles.keys[~find(old.keys, titles.keys)[1]] if titles else old.keys[:0]
+    keys = np.insert(old.keys, old.keys.searchsorted(added), added)
 
     def matrix(own: Array, counts: Array, items: Array, impacts: Array) -> csr_array:
         spread = np.zeros(len(keys), np.int64)
@@ -41,7 +43,9 @@ def merge_postings(old: LexicalIndex, titles: Titles | None, changes: Changes) -
         offsets = offsets_of(spread).astype(np.int32 if len(items) < 2**31 else np.int64)
         return csr_array((impacts, items, offsets), (len(keys), changes.size))
 
-    items = changes.reused[old.items]
+    items = np.empty_like(old.items)
+    for start in range(0, len(items), BLOCK):  # NumPy would first copy them all at twice their size
+        items[start : start + BLOCK] = changes.reused.take(old.items[start : start + BLOCK])
     stays = items != GONE
     left = old.offsets - np.flatnonzero(~stays).searchsorted(old.offsets)
     postings = matrix(old.keys, np.diff(left), items[stays], old.impacts[stays])
