@@ -27,7 +27,7 @@ def exact_and_near(query: Array, items: Sequences, holds: Array, habits: Habits)
     An exact one has every term of the query. A near miss has another number in place of one that was asked
     for, or another brand. `holds` says which of the query's terms each candidate has.
     """
-    exact, near = holds.all(1), np.zeros(len(holds), bool)
+    exact, near = np.asarray(holds.all(1)), np.zeros(len(holds), bool)
     if not len(query) or not exact.any():
         return near, near
     matched = (query[:, None, None] == items.rows).any(0)
