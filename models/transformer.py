@@ -30,7 +30,11 @@ class MeanState(nn.Module):
             nn.init.orthogonal_(self.resize.weight)
 
     def forward(self, pieces: Tensor, mask: Tensor) -> Tensor:
-        states = self.encoder(input_ids=pieces, attention_mask=mask)[0]
+        return self.read(self.encoder.get_input_embeddings()(pieces), mask)
+
+    def read(self, words: Tensor, mask: Tensor) -> Tensor:
+        """From the pieces' input vectors."""
+        states = self.encoder(inputs_embeds=words, attention_mask=mask)[0]
         return self.resize((states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1))
 
 
@@ -55,12 +59,17 @@ class Transformer(Towers):
 
     def embed(self, bags: Bags, side: int) -> Tensor:
         texts = [text.tolist() for text in bags.rows.cpu().split(bags.offsets.diff().tolist())]
-        order, parts = bags.offsets.diff().cpu().argsort(stable=True), []
+        pieces, mask = (torch.from_numpy(array).to(self.device) for array in self.markers.wrap(texts))
+        lengths, order = mask.sum(1).sort(stable=True)
+        # Looked up once, since each lookup fills a gradient the size of the vocabulary.
+        words = self.query.text.encoder.get_input_embeddings()(pieces[order])
+        size = CPU_CHUNK if self.device.type == "cpu" else len(texts)
+        chunks = zip(words.split(size), mask[order].split(size), lengths.split(size), strict=True)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
-            for rows in order.split(CPU_CHUNK) if self.device.type == "cpu" else [order]:
-                inputs = self.markers.wrap([texts[row] for row in rows.tolist()])
-                parts.append(self.query.text(*(torch.from_numpy(array).to(self.device) for array in inputs)))
-        states = torch.cat(parts).float().index_select(0, order.argsort().to(self.device))
+            parts = [
+                self.query.text.read(own[:, : ends[-1]], shown[:, : ends[-1]]) for own, shown, ends in chunks
+            ]
+        states = torch.cat(parts).float().index_select(0, order.argsort())
         return self.query.heads(states) if side == QUERY else F.normalize(states, dim=-1)
 
     def optimizer(self, rate: float) -> Optimizer:

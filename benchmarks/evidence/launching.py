@@ -19,6 +19,8 @@ from benchmarks.evidence.simulated import simulate_set
 
 LOGS = ROOT / "build" / "evidence"
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "RAYON")}
+# As clicktower sets for itself.
+HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 
 
 def keep_judgements(set_name: str, data: Path, kept: Path) -> None:
@@ -43,7 +45,12 @@ def launch(runs: Sequence[Run], data: Path, kept: Path, jobs: int, minutes: floa
                 command = [sys.executable, "-m", "benchmarks.evidence.product", data, kept, shared, run.key]
             with log.open("w") as file:
                 subprocess.run(
-                    command, cwd=ROOT, env=os.environ | ONE_THREAD, stdout=file, stderr=file, check=True
+                    command,
+                    cwd=ROOT,
+                    env=os.environ | ONE_THREAD | HUGE_PAGES,
+                    stdout=file,
+                    stderr=file,
+                    check=True,
                 )
         except subprocess.CalledProcessError as error:
             print(f"{run.key}: failed with status {error.returncode}; see {log}", file=sys.stderr)

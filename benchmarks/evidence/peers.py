@@ -83,13 +83,16 @@ def train(model: SentenceTransformer, pairs: Sequence[Pair], recipe: Recipe) -> 
     optimizer = torch.optim.AdamW(model.parameters(), recipe.learning_rate, weight_decay=0, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, len(batches) // 10, len(batches))
     model.train()
+    # Each chunk would otherwise fill a gradient the size of the whole vocabulary.
+    for table in (module for module in model.modules() if isinstance(module, torch.nn.Embedding)):
+        table.sparse, table.weight.grad = True, torch.zeros_like(table.weight)
     for step, rows in enumerate(batches):
         loss = in_batch_loss(model, [pairs[row] for row in rows], recipe.chunk)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         schedule.step()
-        optimizer.zero_grad()
+        optimizer.zero_grad(set_to_none=False)
         if step % 50 == 0:
             log.info("step %d of %d: loss %.3f", step, len(batches), loss.item())
     return model.eval()
