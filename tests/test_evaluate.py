@@ -16,7 +16,7 @@ from clicktower import Searcher
 from clicktower.blend import CLICKS, FEATURES, Blend, Candidates
 from clicktower.catalog import Catalog
 from clicktower.tasks.evaluate import summarise
-from clicktower.tasks.evaluate.fit import Likelihood, fit_blend
+from clicktower.tasks.evaluate.fit import POPULARITY, Likelihood, fit_blend, within_reach
 from clicktower.tasks.metrics import METRICS
 from clicktower.tasks.tables import Searches
 
@@ -102,6 +102,18 @@ def test_the_fit_finds_the_useful_signal_but_never_holds_clicks_against_an_item(
     assert blend.feature_weights.argmax() == words
     assert blend.feature_weights[popularity] == 0
     assert (blend.click_weights > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("clicked", "recent", "kept"), [(10, 1.0, 0.1 / 3), (500, 1.0, 1), (10, 0.5, 1)], ids=str
+)
+def test_a_log_without_times_about_a_sliver_of_the_catalog_barely_moves_the_blend(clicked, recent, kept):
+    fixed, popularity = Blend.fixed(), np.zeros((1000, 2))
+    popularity[:clicked] = 1, recent
+    step = np.full(len(NAMES), 0.2)
+    step[POPULARITY] = 1.5
+    blend = within_reach(Blend(fixed.feature_weights + step, fixed.click_weights), popularity)
+    np.testing.assert_allclose(blend.feature_weights, fixed.feature_weights + kept * step)
 
 
 @given(st.integers(0, 1000))

@@ -20,7 +20,7 @@ from clicktower.ranker import MODES, Mode, Proposal, Ranker
 from clicktower.settings import Settings
 from clicktower.tasks.editions import Edition, trained_editions
 from clicktower.tasks.evaluate.cutoff import calibrate_cutoff
-from clicktower.tasks.evaluate.fit import fit_blend
+from clicktower.tasks.evaluate.fit import fit_blend, within_reach
 from clicktower.tasks.evaluate.health import find_faults
 from clicktower.tasks.evaluate.pages import PAGES, FirstPages
 from clicktower.tasks.evaluate.personal import evaluate_personal
@@ -108,7 +108,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     proposals = _by_query(ranker, validation, texts, "hybrid", "fitting") if enough and not faults else ()
     found = [(ranker.candidates(proposal), judged) for proposal, judged in proposals]
     fitted = fit_on(ranker.groups, found)
-    validating = replace(ranker, blend=fitted or ranker.blend)
+    blend = within_reach(fitted, ranker.memory.popularity) if fitted else ranker.blend
+    validating = replace(ranker, blend=blend)
     cutoff = calibrate_cutoff(validating, found, settings.evaluate.cutoff_cost)
     (workspace.output("evaluate") / release.CUTOFF).write_text(json.dumps({"relevance": cutoff}) + "\n")
     ranker = replace(validating, memory=ClickMemory.load(indexed / release.MEMORY / Split.VALIDATION.folder))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from clicktower.arrays import Array, offsets_of
-from clicktower.blend import CLICKS, FEATURES, Blend, Candidates
+from clicktower.blend import CLICKS, FEATURES, NAMES, Blend, Candidates
 
 # A match never counts against an item, and neither does a click.
 FREE = ("title_length", "title_rarity", "crowding")
@@ -14,6 +14,9 @@ CLICK_BOUNDS = (1e-4, 10.0)
 # The pull towards the fixed weights: per standard deviation of a feature, and per e-fold of a click weight.
 # It alone sets the click weights where no validation query was seen before, as in a split by query.
 FEATURE_PULL, CLICK_PULL = 3.0, 0.1
+POPULARITY = [NAMES.index("popularity"), NAMES.index("recent_popularity")]
+# The most that a log without times may weigh popularity, once it has a click on every item.
+POPULARITY_AT_FULL_REACH = 10
 
 
 class Likelihood:
@@ -73,3 +76,18 @@ def fit_blend(candidates: Sequence[Candidates], chosen: Sequence[Array]) -> Blen
     ] * len(CLICKS)
     best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
     return blend_at(best.x)
+
+
+def within_reach(fitted: Blend, popularity: Array) -> Blend:
+    """Move back towards the fixed weights where the fit has only found which few items the log is about.
+
+    An export that was cut off, or is of one department, has all its clicks on a sliver of the catalog. Its
+    held-out queries do too, so "was clicked before" seems to predict everything. Searches that are held out
+    by time show whether popularity lasts, and are trusted. `popularity` is the click memory's.
+    """
+    timed = (popularity[:, 0] != popularity[:, 1]).any()
+    allowed = POPULARITY_AT_FULL_REACH * np.mean(popularity[:, 0] > 0)
+    if timed or (weight := fitted.feature_weights[POPULARITY].sum()) <= allowed:
+        return fitted
+    fixed = Blend.fixed().feature_weights
+    return Blend(fixed + allowed / weight * (fitted.feature_weights - fixed), fitted.click_weights)
