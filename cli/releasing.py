@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 from argparse import Namespace
 
@@ -31,11 +32,15 @@ def releases(arguments: Namespace) -> None:
 
 def refresh(arguments: Namespace) -> None:
     from clicktower.params import read_settings
+    from clicktower.tasks.runner import thread_limit
+
+    workspace = Workspace.here()
+    settings = read_settings(workspace.params)
+    os.environ.update(thread_limit(settings.run.threads))  # before the libraries load
     from clicktower.tasks.refresh import refresh
 
     _show_progress("refresh")
-    workspace = Workspace.here()
-    if release := refresh(workspace, read_settings(workspace.params), arguments.force):
+    if release := refresh(workspace, settings, arguments.force):
         print(f"Refreshed: release {release} is live.")
     else:
         live = Registry(workspace.releases).live()

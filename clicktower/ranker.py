@@ -135,9 +135,12 @@ class Ranker:
         clicks = np.zeros((len(items), len(CLICKS)), np.float32)
         clicks[items.searchsorted(remembered)] = counts
         vectors = self.vectors.reconstruct(items)
-        cosines = (vectors @ proposal.heads.T).max(1)
-        signals, coverage = proposal.match.signals(items)
         terms, habits = self.wording.terms, self.wording.habits
+        # The towers would take a word that is newer than they are for any other with a few of its letters.
+        rarities, untrained = habits.column("rarity")[proposal.terms], habits.untrained[proposal.terms]
+        trust = 1 - rarities[untrained].sum() / (rarities.sum() + 1e-9)
+        cosines = trust * (vectors @ proposal.heads.T).max(1)
+        signals, coverage = proposal.match.signals(items)
         titles = terms.items(items)
         features = np.column_stack([cosines, signals, np.log1p(self.memory.popularity[items])])
         rough = rough_logits(features)
@@ -150,7 +153,7 @@ class Ranker:
         further = [
             matcher,
             log_ranks(np.column_stack([cosines, matcher])),
-            term_closeness(closeness, held, habits.column("rarity")[proposal.terms]),
+            term_closeness(closeness * ~untrained, held, rarities),
             neighbourhood(4 * cosines + 0.7 * matcher if matcher.any() else rough, vectors),
         ]
         return Candidates(

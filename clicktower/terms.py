@@ -34,6 +34,7 @@ class Habits(Stored):
 
     table: Array  # shape (rows, HABITS)
     as_typed: Array  # sorted keys of the words that look misspelt, but whose clicks say otherwise
+    untrained: Array  # for each row, whether a refresh brought the term in after the towers were trained
 
     def column(self, name: str) -> Array:
         return self.table[:, HABITS.index(name)]

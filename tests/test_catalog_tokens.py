@@ -67,7 +67,9 @@ def test_a_bag_has_each_known_row_once_at_its_first_place(texts):
     places = np.array([place for text in texts for place in range(len(text))], np.uint8)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vocabulary, "BLOCK", 3)
-        bags = vocabulary._bags(Texts(offsets_of(np.array(list(map(len, texts)))), tokens, places), rows)
+        bags = vocabulary.distinct_rows(
+            Texts(offsets_of(np.array(list(map(len, texts)))), tokens, places), rows
+        )
     for number, text in enumerate(texts):
         bag, known = bags.take(np.array([number])), rows[text].tolist()
         assert bag.tokens.tolist() == [row for row in dict.fromkeys(known) if row >= 0]

@@ -292,7 +292,7 @@ def test_a_bad_log_fails_once_alerts_and_still_refreshes_the_catalog(shop, sched
     assert done.stderr.count("column item_id: unknown item in 40 of 40 rows") == 1
     assert "bad.csv line 2" in done.stderr
     assert "trying again" not in done.stderr
-    assert Searcher.open(shop).search("zeppelin", 1, "bm25")[0].item_id == "new1"
+    assert Searcher.open(shop).search("zeppelin", 1)[0].item_id == "new1"
     expected = {"fingerprint": "Completed", "validate": "Failed", "refresh": "Completed"}
     until(lambda: schedule.tasks(schedule.newest_run()) == expected, "every task")
 

@@ -66,6 +66,14 @@ def vectors(folder):
     return dict(zip(item_ids(folder), index.reconstruct(np.arange(index.index.ntotal)), strict=True))
 
 
+def test_a_new_word_is_not_taken_for_an_old_one_with_some_of_its_letters(shop):
+    edit(shop, add=[["new", "Lampeter enamel teapot", "", "", "red", "TRUE"]])
+    refresh(shop, SETTINGS)
+    searcher = Searcher.open(shop)
+    assert searcher.search("lampeter", mode="dense")[0].item_id.startswith("lamp")
+    assert ids(searcher.search("lampeter")) == ["new"]
+
+
 def test_the_command_needs_no_log_and_exits_0_0_and_2(shop, monkeypatch, capsys):
     monkeypatch.setattr(rewriting, "embed_apart", APART)
     monkeypatch.setattr("clicktower.cli.releasing._show_progress", lambda command: None)

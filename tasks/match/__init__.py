@@ -79,7 +79,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
             for fold in range(FOLDS)
         ]
         total, kept = np.sum(counts, 0), words_to_keep(speller, texts, edits, clicks)
-        habits = Habits(habit_table(terms, lexical, total, kept), kept)
+        table = habit_table(terms, lexical, total, kept)
+        habits = Habits(table, kept, np.zeros(len(table), bool))
         habits.save(workspace.stage("match") / release.HABITS / split.folder)
     log.info(
         f"{sum(map(bool, edits)):,} of {len(texts):,} queries look misspelt; clicks clear {len(kept):,} words"

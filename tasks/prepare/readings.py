@@ -84,7 +84,7 @@ def _read_words(shop: ShopText, settings: Settings, out: Path) -> Read:
     return vocabulary, items, query_bags(tokens, vocabulary)
 
 
-def _read_pieces(shop: ShopText, settings: Settings, pretrained: Path, out: Path) -> Read:
+def read_pieces(shop: ShopText, settings: Settings, pretrained: Path, out: Path) -> Read:
     (out / READER).mkdir(parents=True)
     shutil.copyfile(pretrained / PIECES_FILE, out / READER / PIECES_FILE)
     reader = PieceReader(pretrained, settings.model.max_length)
@@ -113,7 +113,7 @@ def read_for_towers(shop: ShopText, workspace: Workspace, settings: Settings) ->
     """The vocabulary, the items and the queries. What else the kind needs goes in the vocabulary's folder."""
     out = workspace.stage("prepare") / "vocabulary"
     if settings.model.kind == "transformer":
-        return _read_pieces(shop, settings, workspace.stage("pretrain"), out)
+        return read_pieces(shop, settings, workspace.stage("pretrain"), out)
     if settings.model.kind == "lstm_dssm":
         return _read_words(shop, settings, out)
     return _read_bags(shop, settings)

@@ -13,7 +13,7 @@ TOWER_KINDS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER, Kind.TRIGRAM, Kind.SOUND,
 BLOCK = 2000
 
 
-def _bags(texts: Texts, rows: Array) -> Texts:
+def distinct_rows(texts: Texts, rows: Array) -> Texts:
     """Each text's distinct rows, where token t has row rows[t], or -1 for none.
 
     Repeats go, as sellers stuff titles with keywords.
@@ -72,10 +72,10 @@ def build_vocabulary(
     kinds = np.full(size, Kind.FIELD, np.uint8)
     np.minimum.at(kinds, rows, kinds_of(keys))
 
-    items = _bags(titles, rows_of(titles.keys, keys, rows))
+    items = distinct_rows(titles, rows_of(titles.keys, keys, rows))
     frequencies = _counts(items.tokens, size)
     return Vocabulary(keys, rows, kinds, idf(frequencies, len(items)), frequencies > 0), items
 
 
 def query_bags(queries: Titles, vocabulary: Vocabulary) -> Texts:
-    return _bags(queries, rows_of(queries.keys, vocabulary.keys, vocabulary.rows))
+    return distinct_rows(queries, rows_of(queries.keys, vocabulary.keys, vocabulary.rows))

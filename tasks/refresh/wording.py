@@ -125,7 +125,9 @@ def merge_habits(old: Habits, old_keys: Array, terms: Terms, lexical: LexicalInd
     table[rows[was_known], RATES] = before[was_known, RATES]
     table[table[:, known] == 0] = table[UNKNOWN]
     table[PADDING] = 0
-    return Habits(table, old.as_typed)
+    untrained = table[:, known] > 0
+    untrained[rows[was_known]] = False
+    return Habits(table, old.as_typed, untrained)
 
 
 def refresh_wording(
