@@ -7,12 +7,14 @@ run: install  ## run the flow on the simulated sample shop, and search it
 	.venv/bin/clicktower run
 	.venv/bin/clicktower search 西红柿 --k 5
 
+# The tests run two at a time, and start many processes that would each compile the sources again.
 test: export OMP_WAIT_POLICY = PASSIVE
+test: export PYTHONDONTWRITEBYTECODE =
 test: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy -p clicktower
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 evidence: install  ## write docs/evidence.md; with DATA=folder, first do the runs that have no kept result
 	.venv/bin/python -m benchmarks.evidence $(if $(DATA),--data "$(DATA)") $(ARGS)

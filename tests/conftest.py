@@ -15,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The flow's tests take as long as all the rest, so one worker starts on them at once."""
+    items.sort(key=lambda item: item.path.name != "test_flow.py")
+
+
 @pytest.fixture(scope="session")
 def simulated(tmp_path_factory):
     """The default simulated shop, published with default settings, and its truth. Not to be changed."""

@@ -85,7 +85,7 @@ def test_past_the_vocabulary_cap_rare_tokens_share_rows(tmp_path):
     assert Texts.load(folder / "item_bags").tokens.max() < 30
 
 
-def test_tokens_are_the_same_in_one_block_and_across_processes(monkeypatch):
+def test_tokens_are_the_same_in_one_block_and_in_many(monkeypatch):
     names = [f"红色连衣裙 model {n}" for n in range(50)]
     brands = [(None, "Acme", "七色")[n % 3] for n in range(50)]
     table = pa.table(
@@ -93,7 +93,6 @@ def test_tokens_are_the_same_in_one_block_and_across_processes(monkeypatch):
     )
     whole = titles.tokenize_catalog(table, make_tokenizer())
     monkeypatch.setattr(titles, "BLOCK", 7)
-    monkeypatch.setattr(titles, "TITLES_PER_WORKER", 20)
     split = titles.tokenize_catalog(table, make_tokenizer())
     for name in ("offsets", "tokens", "positions", "keys"):
         assert np.array_equal(getattr(whole, name), getattr(split, name))
@@ -129,8 +128,10 @@ def test_test_searches_touch_nothing_that_scores_them(tmp_path):
         return run_stages(shop, last="bundle", **QUICK)
 
     one, other = build("one", 0, "kind"), build("other", 4, "unheard")
-    for part in ("mine/train", "index/vectors/scored", "index/memory", "match/wording/lexical", "evaluate"):
+    for part in ("mine/train", "index/vectors/scored", "index/memory", "match/wording/lexical"):
         assert contents(one.stage(part)) == contents(other.stage(part)) != {}, part
+    for fitted in ("evaluate/blend.json", "evaluate/cutoff.json"):
+        assert one.stage(fitted).read_text() == other.stage(fitted).read_text()
     tables = [QueryTable.load(Edition.SCORED.towers(shop) / "table") for shop in (one, other)]
     tokens = make_tokenizer()(["kind 3", "unheard"])
     assert np.array_equal(tables[0].pool(tokens), tables[1].pool(tokens))

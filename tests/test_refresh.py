@@ -69,7 +69,7 @@ def vectors(folder):
 def test_a_new_word_is_not_taken_for_an_old_one_with_some_of_its_letters(shop):
     edit(shop, add=[["new", "Lampeter enamel teapot", "", "", "red", "TRUE"]])
     refresh(shop, SETTINGS)
-    searcher = Searcher.open(shop)
+    searcher = Searcher.open(shop.root)
     assert searcher.search("lampeter", mode="dense")[0].item_id.startswith("lamp")
     assert ids(searcher.search("lampeter")) == ["new"]
 
