@@ -70,7 +70,8 @@ def test_a_new_word_is_not_taken_for_an_old_one_with_some_of_its_letters(shop):
     edit(shop, add=[["new", "Lampeter enamel teapot", "", "", "red", "TRUE"]])
     refresh(shop, SETTINGS)
     searcher = Searcher.open(shop.root)
-    assert searcher.search("lampeter", mode="dense")[0].item_id.startswith("lamp")
+    near = searcher.search("lampeter", mode="dense")
+    assert any(result.item_id.startswith("lamp") and result.score > 0.5 for result in near)
     assert ids(searcher.search("lampeter")) == ["new"]
 
 
