@@ -7,8 +7,9 @@ import pytest
 from clicktower.errors import InputError
 from clicktower.tasks.query_file import read_queries
 
-TSV = 'query_id\tquery\tuser_id\n7\t红色连衣裙\tu1\n007\t"big mug\t\nq3\t27"\tNULL\nq4\t\tu2\nq5\tnull\t\n'
-ROWS = [("7", "红色连衣裙", "u1"), ("007", '"big mug', None), ("q3", '27"', None), ("q4", "", "u2")]
+DRESS = "红色连衣裙 夏季新款"
+TSV = f'query_id\tquery\tuser_id\n7\t{DRESS}\tu1\n007\t"big mug\t\nq3\t27"\tNULL\nq4\t\tu2\nq5\tnull\t\n'
+ROWS = [("7", DRESS, "u1"), ("007", '"big mug', None), ("q3", '27"', None), ("q4", "", "u2")]
 ROWS.append(("q5", "null", None))
 
 
