@@ -11,6 +11,7 @@ from clicktower.arrays import Array, find
 from clicktower.lexical import LexicalIndex
 from clicktower.matcher import matcher_inputs
 from clicktower.models.matcher import MatcherNetwork
+from clicktower.tasks.allocation import keep_freed_memory
 from clicktower.tasks.progress import progress
 from clicktower.tasks.train.examples import Examples
 from clicktower.terms import PADDING, Terms
@@ -73,6 +74,7 @@ def batch_inputs(
 def train_matcher(
     pools: Pools, terms: Terms, query_rows: Array, tables: Array, epochs: int, random: np.random.Generator
 ) -> MatcherNetwork:
+    keep_freed_memory()
     network = MatcherNetwork(torch.from_numpy(pools.signals[pools.items >= 0]))
     optimizer = torch.optim.AdamW(network.parameters(), RATE, fused=True)
     chances = 1 / (np.arange(POOL) + 8.0)
