@@ -1,0 +1,109 @@
+"""For kernels: sixteen floats as one value, which LLVM keeps in whatever SIMD registers the CPU has."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = ir.IntType(32)
+_FLAGS = ("reassoc", "contract", "nsz")
+
+
+class LanesType(types.Type):
+    pass
+
+
+_lanes = LanesType("lanes")
+register_model(LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    shape = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+
+
+def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
+
+
+def _load(typing: Any, array: Any, row: Any) -> Any:
+    """A row of a contiguous float32 array, taken as having LANES columns."""
+    return _lanes(array, types.intp), lambda *code: code[1].load(_row(*code), align=4, typ=_VECTOR)
+
+
+def _store(typing: Any, array: Any, row: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _row(context, builder, signature, arguments), align=4)
+
+    return types.none(array, types.intp, _lanes), build
+
+
+def _spread(typing: Any, number: Any) -> Any:
+    """The number in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], _INDEX(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+
+    return _lanes(types.float32), build
+
+
+def _total(typing: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        name, zero = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(0)
+        result = _call(builder, name, ir.FloatType(), zero, arguments[0])
+        result.fastmath.add("reassoc")
+        return result
+
+    return types.float32(_lanes), build
+
+
+def _choose(typing: Any, left: Any, right: Any, above: Any, otherwise: Any) -> Any:
+    """In each lane, `above` where `left` is greater than `right`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), build
+
+
+def _prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Start reading that element of a flat array from memory. A place outside it does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(3), _INDEX(1))
+
+    return types.none(array, types.intp), build
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        return _lanes(left, right), lambda _, builder, __, both: getattr(builder, instruction)(
+            *both, flags=_FLAGS
+        )
+
+    applied = intrinsic(apply)
+
+    def choose_for(left: Any, right: Any) -> Any:
+        def both(left: Any, right: Any) -> Any:
+            return applied(left, right)
+
+        return both if left == right == _lanes else None
+
+    overload(operation)(choose_for)
+
+
+_define(operator.add, "fadd")
+_define(operator.mul, "fmul")
+load, store, spread, total, choose, prefetch = map(
+    intrinsic, (_load, _store, _spread, _total, _choose, _prefetch)
+)
