@@ -1,6 +1,7 @@
 """The DuckDB connection that every stage uses."""
 
 import glob
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ def connect(workspace: Workspace | None = None) -> Iterator[duckdb.DuckDBPyConne
             "autoload_known_extensions": False,
             "temp_directory": spill,
         }
+        if limit := os.environ.get("CLICKTOWER_THREADS"):  # the runner sets it from `run.threads`
+            config["threads"] = limit
         with duckdb.connect(config=config) as db:
             db.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'")
             db.execute(f"SET memory_limit = '{max(MEMORY_MB, MEMORY_MB_PER_THREAD * threads(db))}MB'")

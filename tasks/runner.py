@@ -24,7 +24,7 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
     "RAYON_NUM_THREADS",  # Hugging Face's tokenisers
-    "SLURM_CPUS_ON_NODE",  # the only one that DuckDB reads
+    "CLICKTOWER_THREADS",  # DuckDB, through database.connect
 )
 PASSING_ERRNOS = (errno.EIO, errno.ESTALE, errno.ENOMEM, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH)
 

@@ -14,6 +14,8 @@ LAST_IN_TITLE, IN_BRAND, IN_CATEGORY, IN_FIELDS = 60, 61, 62, 63
 POSITIONS = 64
 # Beside the vocabulary, where a word table starts from a pretrained model: each word's row.
 SPELLINGS_FILE = "spellings.json"
+# From prepare: whether the log has times, and so is split by them.
+TIMED_FILE = "timed.json"
 
 
 class Split(IntEnum):

@@ -105,14 +105,14 @@ def test_the_fit_finds_the_useful_signal_but_never_holds_clicks_against_an_item(
 
 
 @pytest.mark.parametrize(
-    ("clicked", "recent", "kept"), [(10, 1.0, 0.1 / 3), (500, 1.0, 1), (10, 0.5, 1)], ids=str
+    ("clicked", "timed", "kept"), [(10, False, 0.1 / 3), (500, False, 1), (10, True, 1)], ids=str
 )
-def test_a_log_without_times_about_a_sliver_of_the_catalog_barely_moves_the_blend(clicked, recent, kept):
-    fixed, popularity = Blend.fixed(), np.zeros((1000, 2))
-    popularity[:clicked] = 1, recent
+def test_a_log_without_times_about_a_sliver_of_the_catalog_barely_moves_the_blend(clicked, timed, kept):
+    fixed, popularity = Blend.fixed(), np.zeros(1000)
+    popularity[:clicked] = 1
     step = np.full(len(NAMES), 0.2)
     step[POPULARITY] = 1.5
-    blend = within_reach(Blend(fixed.feature_weights + step, fixed.click_weights), popularity)
+    blend = within_reach(Blend(fixed.feature_weights + step, fixed.click_weights), popularity, timed)
     np.testing.assert_allclose(blend.feature_weights, fixed.feature_weights + kept * step)
 
 

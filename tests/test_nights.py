@@ -76,7 +76,6 @@ def test_a_query_in_the_verdict_stays_text():
     assert [line[:4] for line in page.splitlines() if "shop.example" in line] == ["    "] * 2
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="DuckDB reads the limit only on Linux")
 def test_the_thread_limit_reaches_each_library():
     script = (
         "import faiss, pyarrow, torch; from clicktower.tasks.database import connect\n"

@@ -26,7 +26,7 @@ from clicktower.tasks.evaluate.pages import PAGES, FirstPages
 from clicktower.tasks.evaluate.personal import evaluate_personal
 from clicktower.tasks.metrics import METRICS, paired_gain
 from clicktower.tasks.progress import progress
-from clicktower.tasks.tables import Searches, Split, is_personal
+from clicktower.tasks.tables import TIMED_FILE, Searches, Split, is_personal
 from clicktower.tokens import Tokenizer
 from clicktower.vectors import TUNING_FILE, VectorIndex
 from clicktower.wording import Wording
@@ -108,7 +108,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     proposals = _by_query(ranker, validation, texts, "hybrid", "fitting") if enough and not faults else ()
     found = [(ranker.candidates(proposal), judged) for proposal, judged in proposals]
     fitted = fit_on(ranker.groups, found)
-    blend = within_reach(fitted, ranker.memory.popularity) if fitted else ranker.blend
+    timed = json.loads((prepared / TIMED_FILE).read_text())
+    blend = within_reach(fitted, ranker.memory.popularity[:, 0], timed) if fitted else ranker.blend
     validating = replace(ranker, blend=blend)
     cutoff = calibrate_cutoff(validating, found, settings.evaluate.cutoff_cost)
     (workspace.output("evaluate") / release.CUTOFF).write_text(json.dumps({"relevance": cutoff}) + "\n")

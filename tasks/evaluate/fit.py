@@ -78,15 +78,14 @@ def fit_blend(candidates: Sequence[Candidates], chosen: Sequence[Array]) -> Blen
     return blend_at(best.x)
 
 
-def within_reach(fitted: Blend, popularity: Array) -> Blend:
+def within_reach(fitted: Blend, popularity: Array, timed: bool) -> Blend:
     """Move back towards the fixed weights where the fit has only found which few items the log is about.
 
     An export that was cut off, or is of one department, has all its clicks on a sliver of the catalog. Its
     held-out queries do too, so "was clicked before" seems to predict everything. Searches that are held out
-    by time show whether popularity lasts, and are trusted. `popularity` is the click memory's.
+    by time show whether popularity lasts, and are trusted. `popularity` is 0 for an item without clicks.
     """
-    timed = (popularity[:, 0] != popularity[:, 1]).any()
-    allowed = POPULARITY_AT_FULL_REACH * np.mean(popularity[:, 0] > 0)
+    allowed = POPULARITY_AT_FULL_REACH * np.mean(popularity > 0)
     if timed or (weight := fitted.feature_weights[POPULARITY].sum()) <= allowed:
         return fitted
     fixed = Blend.fixed().feature_weights

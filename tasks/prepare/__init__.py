@@ -1,5 +1,6 @@
 """The prepare stage: split the log, and turn all text into arrays once."""
 
+import json
 import logging
 
 import numpy as np
@@ -16,7 +17,7 @@ from clicktower.tasks.prepare.split import SplitLog
 from clicktower.tasks.prepare.titles import pack_catalog, tokenize_catalog
 from clicktower.tasks.prepare.users import prepare_users
 from clicktower.tasks.snapshot import TEXT_FILE
-from clicktower.tasks.tables import Split
+from clicktower.tasks.tables import TIMED_FILE, Split
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
         prepare_users(clicks, validated / "users.parquet", settings.model, out / "users")
         held_out = {split: clicks.held_out(split) for split in (Split.VALIDATION, Split.TEST)}
     pq.write_table(queries, out / "queries.parquet")
+    (out / TIMED_FILE).write_text(json.dumps(clicks.timed))
     for split, searches in held_out.items():
         searches.save(out / "searches" / split.folder)
     validation, test = map(len, held_out.values())
