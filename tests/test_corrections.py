@@ -208,6 +208,14 @@ def knowledge(root, setting, content):
     return read_knowledge(root, Data(**{setting: "file"}))
 
 
+def test_synonyms_may_be_separated_as_a_spreadsheet_saves_them(tmp_path):
+    text = "tv;telly;;\ncouch\tcorner sofa\t\n番茄；西红柿\n土豆、洋芋 => 马铃薯\nq\\;a => faq\n"
+    assert [f"{rule.query}>{rule.value}" for rule in knowledge(tmp_path, "synonyms", text).rules] == [
+        *("tv>telly", "telly>tv", "couch>corner sofa", "corner sofa>couch", "番茄>西红柿", "西红柿>番茄"),
+        *("土豆>马铃薯", "洋芋>马铃薯", "q;a>faq"),
+    ]
+
+
 def test_synonyms_are_read_as_elasticsearch_reads_them(tmp_path):
     text = "\ufeff# x, y\r\n\r\ntv , telly\r\ni-pod, nano => ipod, mp3,\r\n1\\,000 => kilo\r\n😀, smile\r\n"
     text += "s(100000001,1,'o''clock',n,1,0).\ns(100000001,2,'hour',n,1,0).\n"

@@ -19,6 +19,8 @@ RULES = Table("rules", ("query", "rule", "value"))
 KINDS = ("wrong_category", "wrong_brand", "right_category", "right_brand", SAME)
 
 _SOLR_PART = re.compile(r"\\.|=>|.")
+# Solr knows only the first. Spreadsheets and Chinese keyboards give the others.
+_BETWEEN_TERMS = set(",;\t，；、")
 _WORDNET = re.compile(r"s\((\d+),\d+,'(.*)',\w,\d+,\d+\)\.")
 
 
@@ -84,7 +86,7 @@ def _solr_sides(line: str) -> list[list[str]]:
     for part in _SOLR_PART.findall(line):
         if part == "=>":
             sides.append([""])
-        elif part in ",，":
+        elif part in _BETWEEN_TERMS:
             sides[-1].append("")
         else:
             sides[-1][-1] += part[-1]
