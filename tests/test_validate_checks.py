@@ -41,6 +41,16 @@ def test_too_much_wrong_stops_the_run(shop, name, content, limits, message):
     assert message in shop.write(name, content).fails(limits)
 
 
+def test_an_expectation_that_needs_a_deferred_library_is_judged(shop):
+    shop.write("clicks/day.csv", "query,item_id\n" + "mug,A\n" * 9 + "mug,B\n")
+    halves = {"values": ["A", "B"], "weights": [0.5, 0.5]}
+    expectation = {
+        "type": "expect_column_kl_divergence_to_be_less_than",
+        "kwargs": {"column": "item_id", "partition_object": halves, "threshold": 0.1},
+    }
+    assert "found 0.368" in shop.fails({"expectations": {"clicks": [expectation]}})
+
+
 def test_labels_on_unknown_items_block_nothing(shop):
     shop.write("labels/l.csv", "query,item_id,label\n" + "mug,Z,1\n" * 20).run()
     assert shop.rows("labels") == []

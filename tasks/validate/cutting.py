@@ -107,7 +107,7 @@ def _cut_plain_lines(
             if "clicked" not in places[file]:
                 rows = rows.append_column("clicked", constant(IMPLIED, len(rows)))
             if len(rows):
-                save(rows, folders[file] / f"plain-{number:06}.arrow", "lz4")
+                save(rows, folders[file] / f"plain-{number:06}.arrow")
             rest.append(_numbered(block.others, before))
             before, unfinished = before + block.lines, block.unfinished
         else:

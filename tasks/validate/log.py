@@ -1,7 +1,7 @@
 """The log's rows, typed and on disk, which SQL sees as the table `sifted`."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,41 +12,35 @@ import pyarrow.compute as pc
 from clicktower.arrays import Array, offsets_of
 from clicktower.settings import Data
 from clicktower.tasks.database import threads
-from clicktower.tasks.validate.parts import (
-    TEXT,
-    Part,
-    Stream,
-    coded,
-    encode,
-    in_threads,
-    load,
-    save,
-)
+from clicktower.tasks.validate.parts import Part, Stream, coded, encode, in_threads, load, save, schema_of
 from clicktower.tasks.validate.read import IMPLIED
 from clicktower.tasks.validate.reasons import FUTURE, NO_TRAFFIC, UNKNOWN_ITEM
 from clicktower.tasks.validate.sift import Parsing, parsing, record_rejects
 from clicktower.tasks.validate.sql import Database
 from clicktower.tasks.validate.tables import CLICKS
-from clicktower.tasks.validate.timestamps import define_instant
+from clicktower.tasks.validate.timestamps import all_iso, define_instant
 
+# Each typed column: the column of cells that it is read from, and the type of its values.
+READ = {
+    "query": ("query", pa.string()),
+    "item_id": ("item_id", pa.string()),
+    "item": ("item_id", pa.int32()),  # its row in the catalog
+    "timestamp": ("timestamp", pa.timestamp("us")),
+    "day": ("timestamp", pa.date32()),
+    "user_id": ("user_id", pa.string()),
+    "search_id": ("search_id", pa.string()),
+    "position": ("position", pa.int32()),
+    "clicked": ("clicked", pa.bool_()),
+    "implied": ("clicked", pa.bool_()),
+    "weight": ("clicked", pa.float32()),
+}
+AS_CUT = ("file", "line", "shape")
 TYPED = pa.schema(
-    {
-        "file": pa.int32(),
-        "line": pa.uint32(),
-        "query": TEXT,
-        "item_id": TEXT,
-        "item": pa.int32(),  # its row in the catalog
-        "timestamp": pa.timestamp("us"),
-        "day": pa.date32(),
-        "user_id": TEXT,
-        "search_id": TEXT,
-        "position": pa.int32(),
-        "clicked": pa.bool_(),
-        "implied": pa.bool_(),
-        "weight": pa.float32(),
-        "shape": TEXT,
-        "follows": pa.bool_(),  # it is known to be of the same search as the row before
-    }
+    [
+        *schema_of(AS_CUT),
+        *((name, pa.dictionary(pa.int32(), kind)) for name, (_, kind) in READ.items()),
+        ("follows", pa.bool_()),  # it is known to be of the same search as the row before
+    ]
 )
 MARKS = {
     "id": pa.int64(),
@@ -64,7 +58,10 @@ ALSO = {"timestamp": ", local_day(timestamp) AS day", "clicked": f", cell = '{IM
 
 
 class Log:
-    """A row's `id` is its place among the parts' rows. Only its reason for being set aside is in memory."""
+    """A row's `id` is its place among the parts' rows. Only its reason for being set aside is in memory.
+
+    Typing writes no rows. It writes what each of a part's different cells means, beside the part.
+    """
 
     def __init__(
         self,
@@ -87,6 +84,8 @@ class Log:
         self._lock = threading.Lock()
 
         db.register("times", Stream.of(parts, ["file", "line", "fault", "timestamp"]))
+        unusual = [part for part in parts if not all_iso(part.read(["timestamp"])[0].dictionary)]
+        db.register("unusual_times", Stream.of(unusual, ["file", "line", "fault", "timestamp"]))
         define_instant(db, data, file_names)
         timed = db.execute(
             "FROM times WHERE fault IS NULL AND stated(timestamp) IS NOT NULL LIMIT 1"
@@ -115,6 +114,16 @@ class Log:
         """0 for each row that is kept."""
         return self.reasons[self.starts[part] : self.starts[part + 1]]
 
+    def typed(self, number: int) -> pa.RecordBatch:
+        """A part's rows, as TYPED."""
+        part, lists = self.parts[number].read([*AS_CUT, *CLICKS.columns]), load(self.paths[number])
+        saved = {name: lists[name].values for name in lists.schema.names}
+        read = [
+            coded(saved.get(f"{name} places", part[cell].indices), saved[name])
+            for name, (cell, _) in READ.items()
+        ]
+        return pa.record_batch([*(part[name] for name in AS_CUT), *read, saved["follows"]], schema=TYPED)
+
     def set_aside(self, reason: str, ids: str) -> None:
         """`ids` is a query."""
         reasons, number = self.reasons.copy(), self._number(reason)
@@ -132,15 +141,13 @@ class Log:
             ).to_arrow_table()
             changed = np.zeros(end - first, bool)
             changed[found["id"].to_numpy() - first] = True
-            columns = dict(zip(TYPED.names, load(path).columns, strict=True))
+            columns = dict(zip(TYPED.names, self.typed(number).columns, strict=True))
             for name in found.column_names[1:]:
-                is_text = columns[name].type == TEXT
-                old = columns[name].dictionary_decode() if is_text else columns[name]
-                new = pc.replace_with_mask(old, changed, found[name].combine_chunks())
-                columns[name] = encode(new) if is_text else new
+                old = columns[name].dictionary_decode()
+                columns[name] = encode(pc.replace_with_mask(old, changed, found[name].combine_chunks()))
             # Under a new name, since the old file is still mapped.
             self.paths[number] = path.with_name(f"{path.name}+")
-            _save(columns, self.paths[number])
+            _save(columns, self.parts[number].read(CELLS), self.paths[number])
             path.unlink()
         self.db.execute("DROP TABLE changes")
 
@@ -173,71 +180,78 @@ class Log:
 
     def _rows(self, users: pa.Array | None = None) -> Iterator[pa.RecordBatch]:
         traffic = np.array([name not in (*NO_TRAFFIC, FUTURE) for name in self._names])
-        for number, path in enumerate(self.paths):
-            typed, reasons = load(path), self.reasons_of(number)
-            is_traffic = np.ones(len(reasons), bool)
-            aside = np.flatnonzero(reasons)
+        for number in range(len(self.parts)):
+            typed, reasons = self.typed(number), self.reasons_of(number)
+            is_traffic = reasons == 0
+            aside = np.flatnonzero(~is_traffic)
             is_traffic[aside] = traffic[reasons[aside]]
             ids = np.arange(self.starts[number], self.starts[number + 1])
             same_search = pc.and_(typed["follows"], _flags(np.roll(is_traffic, 1)))
             marks = [ids, self._named(reasons), _flags(is_traffic), same_search]
             rows = pa.record_batch([*typed.columns, *marks], schema=SIFTED)
             if users is not None:
-                wanted = pc.is_in(typed["user_id"].dictionary, users).to_numpy(zero_copy_only=False)
-                rows = rows.take(np.flatnonzero(wanted.take(typed["user_id"].indices)))
+                rows = rows.take(
+                    np.flatnonzero(_rows_where(typed["user_id"], lambda ids: pc.is_in(ids, users)))
+                )
             yield rows
 
-    def _read(self, rule: Parsing, name: str, dictionaries: list[pa.Array]) -> list[dict[str, pa.Array]]:
-        """For each cell of each dictionary: its values, whether it is `filled`, and any `reason`."""
-        cells = pa.concat_arrays(dictionaries)
+    def _read(self, rule: Parsing, name: str, cells: pa.Array) -> dict[str, pa.Array]:
+        """For each cell: its values, and the `reason` if it has a fault."""
         with self.db.cursor() as db:
-            db.register("cells", pa.table({"place": np.arange(len(cells)), "cell": cells}))
+            db.register("cells", pa.table({"cell": cells}))
             found = db.sql(f"""
-                WITH cleaned AS (SELECT place, cell, {rule.cleaned} FROM cells),
-                parsed AS (SELECT place, cell, cleaned.{name} IS NOT NULL AS filled, {rule.values}
-                           FROM cleaned)
-                SELECT place, {name}, filled, CASE {rule.faults} END AS reason {ALSO.get(name, "")}
-                FROM parsed
+                WITH cleaned AS (SELECT cell, {rule.cleaned} FROM cells),
+                parsed AS (SELECT cell, cleaned.{name} IS NOT NULL AS filled, {rule.values} FROM cleaned)
+                SELECT {name}, filled, CASE {rule.faults} END AS reason {ALSO.get(name, "")} FROM parsed
             """).to_arrow_table()
-        order = np.argsort(found["place"].to_numpy(), kind="stable")
-        columns = {key: found[key].combine_chunks() for key in found.column_names[1:]}
-        if name == "item_id":
-            columns["item"] = pc.index_in(columns[name], self.items)
-        return [
-            {key: column.take(own) for key, column in columns.items()}
-            for own in np.split(order, np.cumsum([*map(len, dictionaries)])[:-1])
-        ]
+        columns = {key: found[key].combine_chunks() for key in found.column_names}
+        return columns | {"reason": pa.array(self._numbers(encode(columns["reason"])))}
+
+    def _read_items(self, rule: Parsing, name: str, cells: pa.Array) -> dict[str, pa.Array]:
+        """An id that the catalog has is sound, and nearly all are such."""
+        items, reasons = pc.index_in(cells, self.items), np.zeros(len(cells), np.int8)
+        unknown = pc.indices_nonzero(items.is_null())
+        reasons[unknown] = self._read(rule, name, cells.take(unknown))["reason"]
+        return {name: cells, "item": items, "filled": cells.is_valid(), "reason": pa.array(reasons)}
 
     def _type(self, rules: dict[str, Parsing], numbers: Array) -> None:
-        """Read each different cell of those parts once, and give each row its values and first reason."""
+        """Read each different cell of those parts once, and give each row its first reason."""
         parts = [self.parts[number].read(CELLS) for number in numbers]
-        read = {
-            name: self._read(rules[name], name, [part[name].dictionary for part in parts]) for name in rules
-        }
+        read, starts = {}, {}
+        for name, rule in rules.items():
+            cells = [part[name].dictionary for part in parts]
+            reader = self._read_items if name == "item_id" else self._read
+            read[name] = reader(rule, name, pa.concat_arrays(cells))
+            starts[name] = offsets_of(np.array([*map(len, cells)]))
         for n, (number, part) in enumerate(zip(numbers, parts, strict=True)):
             self.faults.update(filter(None, part["fault"].dictionary.to_pylist()))
             self.shapes.update(filter(None, part["shape"].dictionary.to_pylist()))
-            reasons, columns = (
-                self.reasons_of(number),
-                {name: part[name] for name in ("file", "line", "shape")},
-            )
+            reasons, columns = self.reasons_of(number), {"file": part["file"]}
             reasons[:] = self._numbers(part["fault"])
             sound = reasons == 0
             for name in rules:
-                values, places = read[name][n], part[name].indices.to_numpy()
-                if (found := self._numbers(encode(values.pop("reason")))).any():
+                values = {
+                    key: each[starts[name][n] : starts[name][n + 1]] for key, each in read[name].items()
+                }
+                places, found = part[name].indices.to_numpy(), values.pop("reason").to_numpy()
+                if found.any():
                     np.copyto(reasons, found.take(places), where=reasons == 0)
                 filled = values.pop("filled").to_numpy(zero_copy_only=False)
                 if name not in self._filled and filled.take(places[sound]).any():
                     self._filled.add(name)
-                for key, column in values.items():
-                    columns[key] = (
-                        coded(places, column) if column.type == pa.string() else column.take(places)
-                    )
-            unknown = columns["item"].is_null().to_numpy(zero_copy_only=False)
-            reasons[unknown & (reasons == 0)] = self._number(UNKNOWN_ITEM)
-            columns["weight"] = pc.coalesce(part["weight"], columns["clicked"].cast(pa.float32()))
-            _save(columns, self.paths[number])
+                columns |= {key: coded(places, each) for key, each in values.items()}
+            reasons[_rows_where(columns["item"], pc.is_null) & (reasons == 0)] = self._number(UNKNOWN_ITEM)
+            columns["weight"] = coded(
+                part["clicked"].indices, columns["clicked"].dictionary.cast(pa.float32())
+            )
+            if part["weight"].null_count < len(part):
+                columns["weight"] = encode(pc.coalesce(part["weight"], columns["weight"].dictionary_decode()))
+            _save(columns, part, self.paths[number])
+
+
+def _rows_where(column: pa.DictionaryArray, test: Callable[[pa.Array], pa.Array]) -> Array:
+    """For each row, whether its value passes."""
+    return test(column.dictionary).to_numpy(zero_copy_only=False).take(column.indices)
 
 
 def _flags(values: Array) -> pa.Array:
@@ -247,12 +261,18 @@ def _flags(values: Array) -> pa.Array:
     )
 
 
-def _save(columns: dict[str, pa.Array], path: Path) -> None:
+def _save(columns: dict[str, pa.Array], part: pa.RecordBatch, path: Path) -> None:
+    """One row of lists: each column's values, and its rows' places among them unless the part has those."""
     # In a log of clicks alone, rows that agree in everything may still be different searches.
-    follows = ~columns["implied"].fill_null(True).to_numpy(zero_copy_only=False)
+    follows = ~_rows_where(columns["implied"], lambda implied: implied.fill_null(True))
     follows[0] = False
-    keys = [columns[name].indices for name in ("query", "user_id", "search_id")]
-    for key in (*keys, columns["file"], columns["timestamp"].view(pa.int64()).fill_null(0)):
+    keys = [columns[name].indices for name in ("query", "user_id", "search_id", "timestamp")]
+    for key in (*keys, columns["file"]):
         follows[1:] &= (numbers := key.to_numpy())[1:] == numbers[:-1]
-    columns = columns | {"follows": _flags(follows)}
-    save(pa.record_batch([columns[name] for name in TYPED.names], schema=TYPED), path)
+    arrays = {"follows": _flags(follows)}
+    for name, (cell, _) in READ.items():
+        arrays[name] = columns[name].dictionary
+        if not columns[name].indices.equals(part[cell].indices):
+            arrays[f"{name} places"] = columns[name].indices
+    lists = {name: pa.LargeListArray.from_arrays([0, len(each)], each) for name, each in arrays.items()}
+    save(pa.record_batch(lists), path)

@@ -32,30 +32,42 @@ class Day:
     """Those that the day's columns allow."""
 
 
-def measure_days(db: Database) -> list[Day]:
-    """Each day that `sifted` has traffic on, in order."""
-    db.execute("CREATE OR REPLACE VIEW traffic AS FROM sifted WHERE day IS NOT NULL AND is_traffic")
+def count_rows(db: Database) -> dict[date, int]:
+    """The traffic of each day. The same pass over `sifted` makes `kinds`, which `measure_days` reads."""
+    db.execute("""
+        CREATE VIEW traffic AS FROM sifted WHERE day IS NOT NULL AND is_traffic;
+        CREATE TABLE kinds AS
+            SELECT day, position, clicked, implied, reason, count(*) AS size FROM traffic GROUP BY ALL""")
+    return dict(db.execute("SELECT day, sum(size) FROM kinds GROUP BY day").fetchall())
+
+
+def measure_days(db: Database, last: date) -> list[Day]:
+    """Each day up to the `last` that `sifted` has traffic on, in order."""
+    db.execute(f"DELETE FROM kinds WHERE day > '{last}'")
     found = db.execute(f"""
         WITH counts AS (
-            SELECT day, count(*) AS rows, count(*) FILTER (clicked) AS clicks,
-                count(*) FILTER (clicked AND NOT implied) AS chosen, count(*) FILTER (NOT clicked) AS skipped,
-                count(*) FILTER (reason = '{MISSING_QUERY}') AS empty,
-                count(*) FILTER (reason = '{UNKNOWN_ITEM}') AS unknown,
-                count(reason) - empty - unknown AS unreadable,
-                count(position) AS placed, approx_count_distinct(hash(query, item_id)) AS results
-            FROM traffic GROUP BY day
+            SELECT day, sum(size) AS rows, sum(size) FILTER (clicked) AS clicks,
+                sum(size) FILTER (clicked AND NOT implied) AS chosen,
+                sum(size) FILTER (NOT clicked) AS skipped,
+                sum(size) FILTER (reason = '{MISSING_QUERY}') AS empty,
+                sum(size) FILTER (reason = '{UNKNOWN_ITEM}') AS unknown,
+                sum(size) FILTER (reason NOT IN ('{MISSING_QUERY}', '{UNKNOWN_ITEM}')) AS unreadable,
+                sum(size) FILTER (position IS NOT NULL) AS placed
+            FROM kinds GROUP BY day
+        ), results AS (
+            SELECT day, approx_count_distinct(hash(query, item_id)) AS results FROM traffic GROUP BY day
         ), searches AS (
             SELECT day, count(DISTINCT hash(query, user_id, search_id,
                 if(search_id IS NULL, if(implied, id, epoch_us(timestamp)), NULL))) AS searches
             FROM traffic WHERE NOT same_search GROUP BY day
         ), by_item AS (
-            SELECT day, item_id, item_id NOT IN (FROM items) AS gone
-            FROM traffic WHERE clicked AND item_id IS NOT NULL GROUP BY day, item_id
+            SELECT day, item IS NULL AS gone FROM traffic WHERE clicked AND item_id IS NOT NULL
+            GROUP BY day, item, if(item IS NULL, hash(item_id), 0)
         ), items_by_day AS (
             SELECT day, count(*) AS items, count(*) FILTER (gone) AS gone FROM by_item GROUP BY day
         ), by_position AS (
-            SELECT day, position, count(*) AS rows, count(*) FILTER (clicked) AS clicks
-            FROM traffic WHERE position IS NOT NULL GROUP BY day, position
+            SELECT day, position, sum(size) AS rows, coalesce(sum(size) FILTER (clicked), 0) AS clicks
+            FROM kinds WHERE position IS NOT NULL GROUP BY day, position
         ), upper_half AS (
             -- Each day has one vote on the position down to which half of all clicks fall.
             SELECT quantile_disc(position, 0.5) AS bottom FROM (
@@ -69,7 +81,7 @@ def measure_days(db: Database) -> list[Day]:
                    sum(if(position <= bottom, clicks, 0)) AS top_clicks
             FROM by_position, upper_half GROUP BY day
         )
-        FROM counts JOIN searches USING (day)
+        FROM counts JOIN results USING (day) JOIN searches USING (day)
         LEFT JOIN items_by_day USING (day) LEFT JOIN positions USING (day) ORDER BY day""")
     names = [column[0] for column in found.description][1:]
     counted = {

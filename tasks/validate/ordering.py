@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 
 from clicktower.arrays import Array
 from clicktower.tasks.database import threads
-from clicktower.tasks.validate.log import TYPED, VALUES, Log
-from clicktower.tasks.validate.parts import TEXT, coded, in_threads, load, used
+from clicktower.tasks.validate.log import READ, VALUES, Log
+from clicktower.tasks.validate.parts import TEXT, coded, in_threads
 
 ORDER = ("timestamp", "search_id", "user_id", "query", "position", "item_id", "clicked", "weight")
 GROUP_ROWS = 250_000
 OTHERS = [name for name in VALUES if name != "item_id"]
-SCHEMA = pa.schema([TYPED.field(name) for name in VALUES])
+SCHEMA = pa.schema({name: TEXT if READ[name][1] == pa.string() else READ[name][1] for name in VALUES})
 
 
 def sorting(keys: list[Array]) -> Array:
@@ -30,11 +30,11 @@ def sorting(keys: list[Array]) -> Array:
     >>> sorting([np.array([1, 0, 1, 1]), np.array([2**61, 7, 5, 5]), np.array([0, 0, 3, 1])]).tolist()
     [1, 3, 2, 0]
     """
-    order, packed, room = np.arange(len(keys[0])), np.zeros(len(keys[0]), np.int64), 63
+    order, packed, room, moved = np.arange(len(keys[0])), np.zeros(len(keys[0]), np.int64), 63, False
     for key in keys:
         if (bits := int(key.max()).bit_length()) > room:
             moves = np.argsort(packed, kind="stable")
-            order, packed = order.take(moves), packed.take(moves)
+            order, packed, moved = order.take(moves), packed.take(moves), True
             if not (ties := packed[1:] == packed[:-1]).any():
                 return order
             packed[0], packed[1:] = 0, np.cumsum(~ties)
@@ -43,41 +43,36 @@ def sorting(keys: list[Array]) -> Array:
             key = np.unique(key, return_inverse=True)[1]
             bits = int(key.max()).bit_length()
         packed <<= bits
-        packed |= key.take(order)
+        packed |= key.take(order) if moved else key
         room -= bits
     return order.take(np.argsort(packed, kind="stable"))
 
 
-def _ranked(chunks: list[pa.DictionaryArray]) -> pa.DictionaryArray:
-    """One array, whose dictionary is sorted and has each value once. Any null comes last."""
-    chunks = [used(chunk.indices.to_numpy(), chunk.dictionary) for chunk in chunks]
-    values = pa.concat_arrays([chunk.dictionary for chunk in chunks])
+def _used(places: Array, values: pa.Array) -> tuple[Array, pa.Array]:
+    """The values that some row has, and for each of the given ones its place among them."""
+    wanted = np.zeros(len(values), bool)
+    wanted[places] = True
+    return wanted.cumsum(dtype=np.int32) - 1, values.filter(wanted)
+
+
+def _ranked(chunks: list[tuple[Array, pa.Array]]) -> tuple[Array, pa.Array]:
+    """Rows' places among values, as one such pair. Its values are those used, sorted, with any null last."""
+    moves, used = zip(*(_used(*chunk) for chunk in chunks), strict=True)
+    values = pa.concat_arrays(used)
     ranks = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int32) - 1
     examples = np.empty(ranks.max() + 1, np.int32)
     examples[ranks] = np.arange(len(ranks))
-    own = np.split(ranks, np.cumsum([len(chunk.dictionary) for chunk in chunks[:-1]], dtype=int))
-    places = [some.take(chunk.indices) for some, chunk in zip(own, chunks, strict=True)]
-    return coded(np.concatenate(places), values.take(examples))
+    own = np.split(ranks, np.cumsum([*map(len, used)])[:-1])
+    rows = [some.take(move).take(places) for some, move, (places, _) in zip(own, moves, chunks, strict=True)]
+    return np.concatenate(rows), values.take(examples)
 
 
-def _key(column: pa.Array) -> Array:
-    """Numbers from 0 in the order of the values, with any null last."""
-    if column.type == TEXT:
-        return column.indices.to_numpy()
-    # The bits of a float from 0 up are in its order.
-    numbers = (column.view(pa.int32()) if column.type == pa.float32() else column).cast(pa.int64())
-    bounds = pc.min_max(numbers)
-    return numbers.fill_null((bounds["max"].as_py() or 0) + 1).to_numpy() - (bounds["min"].as_py() or 0)
-
-
-def _in_order(column: pa.Array, order: Array) -> pa.Array:
-    if column.type != TEXT:
-        return column.take(order)
+def _column(places: Array, values: pa.Array) -> pa.Array:
+    if values.type != pa.string():
+        return values.take(places)
     # Parquet wants nulls among the rows, not in the dictionary.
-    places, values = column.indices.to_numpy().take(order), column.dictionary.drop_null()
-    return coded(
-        pa.array(places, mask=places == len(values) if column.dictionary.null_count else None), values
-    )
+    nulls = places == len(values) - 1 if values.null_count else None
+    return coded(pa.array(places, mask=nulls), values.drop_null())
 
 
 def write_log(log: Log, path: Path) -> int:
@@ -85,12 +80,13 @@ def write_log(log: Log, path: Path) -> int:
 
     def days_of(number: int) -> Array:
         """For each row, its day from 1970; 0 without one, and -1 if it is set aside."""
-        days = load(log.paths[number])["day"].view(pa.int32()).fill_null(0).to_numpy()
+        column = log.typed(number)["day"]
+        days = column.dictionary.view(pa.int32()).fill_null(0).to_numpy().take(column.indices)
         return np.where(log.reasons_of(number) == 0, days, -1)
 
     sizes: Counter[int] = Counter()
     holders: dict[int, set[int]] = {}
-    for number in range(len(log.paths)):
+    for number in range(len(log.parts)):
         for day, count in (each.values() for each in pc.value_counts(days_of(number)).to_pylist()):
             sizes[day] += count
             holders.setdefault(day, set()).add(number)
@@ -103,16 +99,22 @@ def write_log(log: Log, path: Path) -> int:
     def rows_of(group: list[int]) -> pa.Table:
         parts = []
         for number in sorted(set().union(*(holders[day] for day in group))):
-            days, rows = days_of(number), load(log.paths[number]).select(["item", *OTHERS])
-            parts.append(rows.filter((days >= group[0]) & (days <= group[-1])))
+            days = days_of(number)
+            parts.append((log.typed(number), (days >= group[0]) & (days <= group[-1])))
+
+        def chunks(name: str) -> list[tuple[Array, pa.Array]]:
+            return [(rows[name].indices.to_numpy()[kept], rows[name].dictionary) for rows, kept in parts]
+
         # Each kept item is in the catalog, which is in order already.
-        columns = {"item_id": used(np.concatenate([part["item"] for part in parts]), log.items)}
+        items = np.concatenate([numbers.take(places) for places, numbers in chunks("item")])
+        moves, ids = _used(items, log.items)
+        places, values = {"item_id": moves.take(items)}, {"item_id": ids}
         for name in OTHERS:
-            join = _ranked if TYPED.field(name).type == TEXT else pa.concat_arrays
-            columns[name] = join([part[name] for part in parts])
-        del parts
-        order = sorting([_key(columns[name]) for name in ORDER])
-        return pa.table([_in_order(columns.pop(name), order) for name in VALUES], schema=SCHEMA)
+            places[name], values[name] = _ranked(chunks(name))
+        order = sorting([places[name] for name in ORDER])
+        return pa.table(
+            [_column(places.pop(name).take(order), values[name]) for name in VALUES], schema=SCHEMA
+        )
 
     clicks = 0
     with (

@@ -41,30 +41,14 @@ def constant(value: str | None, rows: int) -> pa.DictionaryArray:
     return coded(np.zeros(rows, np.int32), pa.array([value], pa.string()))
 
 
-def used(places: Array, values: pa.Array) -> pa.DictionaryArray:
-    """The same as `coded`, less the values that no row has."""
-    wanted = np.zeros(len(values), bool)
-    wanted[places] = True
-    return coded((wanted.cumsum(dtype=np.int32) - 1).take(places), values.filter(wanted))
-
-
-def save(rows: pa.RecordBatch, path: Path, compression: str | None = None) -> None:
-    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, rows.schema, options=options) as writer:
+def save(rows: pa.RecordBatch, path: Path) -> None:
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
         writer.write_batch(rows)
 
 
 def load(path: Path) -> pa.RecordBatch:
-    """An uncompressed file is only mapped, so columns that are not used cost nothing."""
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    return pa.ipc.open_file(pa.memory_map(str(path)), options=options).get_batch(0)
-
-
-def _load_only(path: Path, names: Collection[str]) -> pa.RecordBatch:
-    file = pa.memory_map(str(path))
-    places = [n for n, name in enumerate(pa.ipc.open_file(file).schema.names) if name in names]
-    options = pa.ipc.IpcReadOptions(included_fields=places, use_threads=False)
-    return pa.ipc.open_file(file, options=options).get_batch(0)
+    """The file is only mapped, so columns that are not used cost nothing."""
+    return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
 
 
 def save_queried(rows: pa.RecordBatch, path: Path) -> None:
@@ -74,7 +58,7 @@ def save_queried(rows: pa.RecordBatch, path: Path) -> None:
         for name, column in zip(rows.schema.names, rows.columns, strict=True)
         if column.null_count < len(column)
     }
-    save(pa.record_batch(columns), path, "lz4")
+    save(pa.record_batch(columns), path)
 
 
 @dataclass(frozen=True)
@@ -86,11 +70,11 @@ class Part:
     """The place of the rows' file among the log's, unless the part has a column for it."""
 
     def __len__(self) -> int:
-        return pa.ipc.open_file(pa.memory_map(str(self.path))).count_rows()
+        return len(load(self.path))
 
     def read(self, names: Collection[str], rows: Array | None = None) -> pa.RecordBatch:
         """Any columns, of some rows or all. Those that the part lacks are empty, save `text`."""
-        found = load(self.path) if "text" in names else _load_only(self.path, {"line", *names})
+        found = load(self.path)
         notes = found.schema.metadata or {}
         found = found if rows is None else found.take(rows)
         columns = dict(zip(found.schema.names, found.columns, strict=True))

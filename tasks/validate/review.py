@@ -6,7 +6,7 @@ from datetime import date
 from clicktower.settings import Settings
 from clicktower.tasks.validate.days import Verdict, judge_days
 from clicktower.tasks.validate.log import VALUES, Log
-from clicktower.tasks.validate.measures import measure_days
+from clicktower.tasks.validate.measures import count_rows, measure_days
 from clicktower.tasks.validate.reasons import FAILED_DAY, FUTURE, OUTSIDE_WINDOW
 from clicktower.tasks.validate.repeats import set_aside_overlaps
 from clicktower.tasks.validate.robots import set_aside_robots
@@ -41,8 +41,7 @@ def review_log(log: Log, settings: Settings, judge: Judge) -> Review:
     if "timestamp" not in log.present:
         return Review()
     set_aside_robots(log, settings.validate.robots, has_clock)
-    rows = db.execute("SELECT day, count(*) FROM sifted WHERE day IS NOT NULL AND is_traffic GROUP BY day")
-    if not (volumes := dict(rows.fetchall())):
+    if not (volumes := count_rows(db)):
         return Review()
     window = find_window(volumes, settings.data.window_days)
 
@@ -53,7 +52,7 @@ def review_log(log: Log, settings: Settings, judge: Judge) -> Review:
 
     set_aside(FUTURE, [day for day in volumes if day > window.last])
     # Days before the window are judged too, as they are the baseline of its first days.
-    verdicts, findings = judge_days(measure_days(db), settings.validate, judge)
+    verdicts, findings = judge_days(measure_days(db, window.last), settings.validate, judge)
     verdicts = [verdict for verdict in verdicts if verdict.day.date >= window.first]
     failed = [verdict for verdict in verdicts if verdict.failures]
     set_aside(OUTSIDE_WINDOW, [day for day in volumes if day < window.first])

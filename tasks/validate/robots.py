@@ -37,14 +37,13 @@ def set_aside_robots(rows: Log, limits: Robots, has_clock: bool) -> None:
     busy = busy.filter(pc.invert(pc.match_substring_regex(busy, f"^(?:{PLACEHOLDER})$")))
     if not len(busy):
         return
-    db.register("busy", rows.rows_of(busy.combine_chunks()))
+    db.from_arrow(rows.rows_of(busy.combine_chunks())).filter("day IS NOT NULL AND is_traffic").create("busy")
     [(suspects,)] = db.execute(f"""
         CREATE OR REPLACE TABLE suspects AS
         WITH minutes AS (
             SELECT user_id, day, count_if(clicked) AS clicks,
                    count(DISTINCT hash(query, coalesce(search_id, timestamp::VARCHAR))) AS searches
-            FROM busy WHERE day IS NOT NULL AND is_traffic
-            GROUP BY user_id, day, date_trunc('minute', timestamp)
+            FROM busy GROUP BY user_id, day, date_trunc('minute', timestamp)
         )
         SELECT user_id, day FROM minutes GROUP BY user_id, day
         HAVING sum(clicks) > {limits.clicks_per_day} OR sum(searches) > {limits.searches_per_day}
@@ -56,7 +55,7 @@ def set_aside_robots(rows: Log, limits: Robots, has_clock: bool) -> None:
         WITH suspected AS (
             SELECT user_id, day, clicked, epoch_us(timestamp) // {HOUR_US} AS hour,
                    hash(query, item_id) AS pair
-            FROM busy SEMI JOIN suspects USING (user_id) WHERE day IS NOT NULL AND is_traffic
+            FROM busy SEMI JOIN suspects USING (user_id)
         ), theirs AS (FROM suspected SEMI JOIN suspects USING (user_id, day)),
         others_clicks AS (
             SELECT hash(query, item_id) AS pair, if(user_id IS NULL, hash(id), hash(user_id)) AS shopper
@@ -92,7 +91,7 @@ def set_aside_robots(rows: Log, limits: Robots, has_clock: bool) -> None:
     rows.set_aside(
         ROBOT,
         """
-        WITH theirs AS (FROM busy SEMI JOIN robots USING (user_id, day) WHERE is_traffic),
+        WITH theirs AS (FROM busy SEMI JOIN robots USING (user_id, day)),
         repeated AS (
             SELECT min((timestamp, file, line, id))[4] AS id FROM theirs
             WHERE clicked AND reason IS NULL GROUP BY user_id, day, query, item_id

@@ -43,9 +43,6 @@ def _check_log(
     db: Database, cache: Cache, sources: list[Source], settings: Settings, judge: Judge, path: Path
 ) -> tuple[Tally, Review]:
     """As `sift` and `write` do for the other tables, but from disk to disk."""
-    # Each part would otherwise get fresh pages from the system, which is slow.
-    keep_freed_memory()
-    pa.set_memory_pool(pa.system_memory_pool())
     parts, columns = cut_log(db, cache, sources, settings.data)
     parts = reshape(db, parts, columns, settings.data, spill_folder(db))
     items = db.sql("FROM items ORDER BY item_id").to_arrow_table()[0].combine_chunks()
@@ -60,6 +57,9 @@ def _check_log(
 
 def validate(workspace: Workspace, settings: Settings, folder: Path) -> tuple[report.Report, str | None]:
     """Write the outputs to `folder` whatever the verdict. Returns the report and, if it fails, why."""
+    # Each block of a file would otherwise get fresh pages from the system, which is slow.
+    keep_freed_memory()
+    pa.set_memory_pool(pa.system_memory_pool())
     judge, review, cache = Judge(), Review(), Cache(workspace)
     sources = {table: find_sources(workspace.root, table, settings.data) for table in TABLES}
     read_knowledge(workspace.root, settings.data).save(folder / KNOWLEDGE_FILE)

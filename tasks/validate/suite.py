@@ -1,6 +1,7 @@
 """Great Expectations, which judges small tables of what DuckDB has counted."""
 
 import gc
+import importlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from clicktower.errors import InputError
 from clicktower.tasks.validate.files import printable
 
 Configuration = dict[str, Any]
+# A third of the time that Great Expectations takes to load. Only its tests of distributions need them.
+SELDOM_USED = ("scipy.stats", "altair")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,20 @@ class Finding:
     """Those at fault. Empty for an expectation on a whole column or table, or if rows were not asked for."""
 
 
+class _Deferred(ModuleType):
+    """Stands in for a module, which is imported only once something in it is asked for."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self.withdraw()
+        return getattr(importlib.import_module(self.__name__), name)
+
+    def withdraw(self) -> None:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+
+
 def _import_great_expectations() -> ModuleType:
     logging.getLogger("great_expectations").setLevel(logging.WARNING)
     # It makes a million objects that all stay, and looking for garbage among them is a third of its time.
@@ -37,9 +54,14 @@ def _import_great_expectations() -> ModuleType:
     # Or each short call into Arrow on another thread would wait 5 ms for its turn.
     usual = sys.getswitchinterval()
     sys.setswitchinterval(0.0002)
+    deferred = [_Deferred(name) for name in SELDOM_USED]
+    for module in deferred:
+        sys.modules.setdefault(module.__name__, module)
     try:
         import great_expectations
     finally:
+        for module in deferred:
+            module.withdraw()
         sys.setswitchinterval(usual)
         gc.enable()
     return great_expectations

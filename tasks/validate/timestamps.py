@@ -3,6 +3,9 @@
 from contextlib import suppress
 from datetime import date
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from clicktower.errors import InputError
 from clicktower.settings import Data
 from clicktower.tasks.validate.sql import Database, literal
@@ -21,10 +24,15 @@ SPELLED = (
 PARTS = ["a", "b", "c", "cn_half", "hour", "minute", "second", "half", "utc", "sign", "zh", "zm", "region"]
 
 
+def all_iso(cells: pa.Array) -> bool:
+    """Whether each begins with its year, and so has no say in the order of days and months."""
+    return pc.all(pc.match_like(cells, "20__-__-%"), min_count=0).as_py()
+
+
 def define_instant(db: Database, data: Data, file_names: list[str]) -> None:
     """Create the macros `local_day(utc)` and `instant(text)`, which is NULL unless from 1990 to 2099.
 
-    The order of days and months comes from the table `times(file, line, fault, timestamp)`.
+    The order of days and months comes from the table `unusual_times(file, line, fault, timestamp)`.
     """
     order = data.date_order or _settle_order(db, file_names)
     local = "clock" if data.timezone == "UTC" else f"timezone({literal(data.timezone)}, clock)::TIMESTAMP"
@@ -84,7 +92,7 @@ def _settle_order(db: Database, file_names: list[str]) -> str | None:
     found = db.execute(f"""
         SELECT regexp_extract(timestamp, '{UNORDERED}', ['a', 'b', 'c']) AS parts,
                min((file, line, timestamp)) AS example
-        FROM times
+        FROM unusual_times
         WHERE fault IS NULL AND timestamp NOT LIKE '20__-__-%' AND regexp_matches(timestamp, '{UNORDERED}')
         GROUP BY parts ORDER BY example""").fetchall()
     # Nearly any date can also be read year first, but a log has more different days than years.
