@@ -6,13 +6,19 @@ It is for speed and memory alone. Its relevance is too simple to say anything ab
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from clicktower.arrays import Array
+from clicktower.tasks.allocation import keep_freed_memory
+from clicktower.tasks.database import threads
+from clicktower.tasks.validate.parts import in_threads
 from clicktower.tasks.validate.sql import literal
 
 PAGE = 10
@@ -21,6 +27,15 @@ FORMATS = ("csv", "csv.gz", "parquet")
 # Shares of searches without a query, of items that have since been delisted, and of one robot's searches.
 EMPTY, DELISTED, ROBOT = 0.002, 0.003, 0.003
 WORDS = 20_000
+SEARCHES_AT_ONCE = 5000
+
+
+class Day(NamedTuple):
+    number: int
+    searches: pa.Table
+    items: Array
+    """Of shape (searches, PAGE), as `clicked` is."""
+    clicked: Array
 
 
 def _skewed(random: np.random.Generator, choices: int, count: int, head: int) -> Array:
@@ -51,8 +66,8 @@ def _simulated_catalog(random: np.random.Generator, items: int) -> pa.Table:
     )
 
 
-def _day(random: np.random.Generator, day: int, searches: int, total: int, items: int) -> dict[str, Array]:
-    """A row for each item shown. A query is about one item, and finds its neighbours by title."""
+def _day(random: np.random.Generator, day: int, searches: int, total: int, items: int) -> Day:
+    """A query is about one item, and finds its neighbours by title."""
     queries = _skewed(random, total, searches, 10)
     users = _skewed(random, max(total // 5, 1), searches, max(total // 200, 100))
     seconds = (86_400 * random.beta(2.5, 1.7, searches)).astype(np.int64)
@@ -73,11 +88,44 @@ def _day(random: np.random.Generator, day: int, searches: int, total: int, items
         "query": np.where(random.random(searches) < EMPTY, -1, queries),
         "target": targets,
     }
-    return {name: np.repeat(column, PAGE) for name, column in each.items()} | {
-        "item": ((targets[:, None] + distances) % items).ravel(),
-        "position": np.tile(np.arange(1, PAGE + 1), searches),
-        "clicked": clicked.ravel().astype(np.int8),
-    }
+    return Day(day, pa.table(each), (targets[:, None] + distances) % items, clicked)
+
+
+def _write_day(db: duckdb.DuckDBPyConnection, ids: pa.Array, log: Path, file_format: str, day: Day) -> None:
+    """DuckDB spells each search once, and Arrow joins that to each of its items."""
+    with db.cursor() as db:
+        db.register("searches", day.searches)
+        starts = db.sql(f"""
+            -- The first word of a title and about two more. A few have a comma, and so are quoted.
+            WITH texts AS (
+                SELECT query, list_reduce(
+                    list_filter([''] || words, lambda word, n: n = 2 OR hash(query, word) % 7 < 2),
+                    lambda text, word: text || if(hash(query) % 200 = 0, ', ', ' ') || word
+                ).trim(', ') AS text
+                FROM (SELECT DISTINCT query, target FROM searches) JOIN catalog ON place = target
+                WHERE query >= 0 AND len(words) > 0
+            )
+            SELECT concat(timestamp, ',u', user + 1, ',s{day.number}-', search, ',', quoted(text))
+            FROM searches LEFT JOIN texts USING (query) ORDER BY search""").to_arrow_table()[0]
+        ends = pa.array([f"{position + 1},{clicked}\n" for position in range(PAGE) for clicked in (0, 1)])
+        path = (
+            log / f"{FIRST_DAY.astype('datetime64[D]') + day.number}.{file_format.replace('parquet', 'csv')}"
+        )
+        with pa.output_stream(path) as file:
+            file.write(b"timestamp,user_id,search_id,query,item_id,position,clicked\n")
+            for first in range(0, len(starts), SEARCHES_AT_ONCE):
+                some = slice(first, first + SEARCHES_AT_ONCE)
+                lines = pc.binary_join_element_wise(
+                    starts[some].combine_chunks().take(np.arange(day.items[some].size) // PAGE),
+                    ids.take(day.items[some].ravel()),
+                    ends.take((2 * np.arange(PAGE) + day.clicked[some]).ravel()),
+                    ",",
+                )
+                file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+        if file_format == "parquet":
+            rows = db.read_csv(str(path), quotechar='"', dtype={"query": "VARCHAR", "item_id": "VARCHAR"})
+            rows.write_parquet(str(path.with_suffix(".parquet")))
+            path.unlink()
 
 
 def write_logs(
@@ -92,6 +140,7 @@ def write_logs(
     """Returns the catalog's file and the log's folder. A real `catalog` needs item_id and title."""
     random, log = np.random.default_rng(seed), folder / "clicks"
     log.mkdir(parents=True)
+    keep_freed_memory()
     with duckdb.connect() as db:
         db.execute("SET enable_progress_bar = false")
         if catalog is None:
@@ -104,27 +153,16 @@ def write_logs(
                    if(hash(item_id) % 100000 < {100_000 * DELISTED}, 'old-', '') || item_id AS item_id,
                    regexp_extract_all(title, '\p{{Han}}{{1,2}}|[^\s\p{{Han}}]+')[:8] AS words
             FROM {read.format(literal(catalog))}""").fetchall()
+        db.execute("""
+            CREATE MACRO quoted(cell) AS
+                if(regexp_matches(cell, '[,"]'), '"' || replace(cell, '"', '""') || '"', cell)""")
+        ids = (
+            db.sql("SELECT quoted(item_id) FROM catalog ORDER BY place").to_arrow_table()[0].combine_chunks()
+        )
         total = rows // PAGE
-        for day in range(days):
-            shown = _day(random, day, (day + 1) * total // days - day * total // days, total, items)
-            shown["row"] = np.arange(len(shown["item"]))
-            db.register("shown", pa.table(shown))
-            path = log / f"{(FIRST_DAY + 86_400 * day).astype('datetime64[D]')}.{file_format}"
-            db.execute(f"""
-                COPY (
-                    -- The first word of a title and about two more. A few have a comma, and so are quoted.
-                    WITH texts AS (
-                        SELECT query, list_reduce(
-                            list_filter([''] || words, lambda word, n: n = 2 OR hash(query, word) % 7 < 2),
-                            lambda text, word: text || if(hash(query) % 200 = 0, ', ', ' ') || word
-                        ).trim(', ') AS text
-                        FROM (SELECT DISTINCT query, target FROM shown) JOIN catalog ON place = target
-                        WHERE query >= 0 AND len(words) > 0
-                    )
-                    SELECT timestamp, 'u' || (user + 1) AS user_id, 's{day}-' || search AS search_id,
-                           text AS query, item_id, position, clicked
-                    FROM shown JOIN catalog ON place = item LEFT JOIN texts USING (query) ORDER BY row
-                ) TO {literal(path)}""")
+        sizes = np.diff(np.arange(days + 1) * total // days).tolist()
+        drawn = (_day(random, day, searches, total, items) for day, searches in enumerate(sizes))
+        list(in_threads(partial(_write_day, db, ids, log, file_format), drawn, threads(db)))
     return catalog, log
 
 
