@@ -68,4 +68,5 @@ def soft_score(cosines: Tensor, beta: float) -> Tensor:
     """
     if cosines.shape[1] == 1:
         return cosines.squeeze(1)
+    cosines = cosines.float()
     return ((cosines / beta).softmax(1) * cosines).sum(1)

@@ -4,13 +4,21 @@ Autograd would get the same numbers in several times as many passes over memory,
 step costs on a CPU.
 """
 
-import warnings
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd import Function
+
+# Numbers in a token table. For a smaller one, loading compiled kernels takes longer than they save.
+LARGE_TABLE = 2_000_000
+# Columns that the kernels take at a time: so many, of all a batch's texts, stay in a core's own cache.
+STRIP = 64
+
+
+def suits_kernels(table: Tensor) -> bool:
+    return table.is_cpu and table.numel() >= LARGE_TABLE and table.shape[1] % STRIP == 0
 
 
 def weighted_sums(vectors: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
@@ -25,33 +33,28 @@ def weighted_sums(vectors: Tensor, rows: Tensor, offsets: Tensor, weights: Tenso
     )
 
 
-class Pooling(Function):
-    """`weighted_sums`. The table's gradient is worked out in `precision`. It is sparse, each row once."""
+def trained_sums(table: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+    """`weighted_sums`, for which the table's gradient is sparse and has each row once."""
+    if suits_kernels(table):
+        return Pooling.apply(table, rows, offsets, weights)
+    used, places = rows.unique(return_inverse=True)
+    return weighted_sums(F.embedding(used, table, sparse=True), places, offsets, weights)
 
+
+class Pooling(Function):
     @staticmethod
-    def forward(
-        ctx: Any, table: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor, precision: torch.dtype
-    ) -> Tensor:
+    def forward(ctx: Any, table: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
         ctx.save_for_backward(table, rows, offsets, weights)
-        ctx.precision = precision
-        return weighted_sums(table, rows, offsets, weights)
+        # Detached, or torch would prepare for a backward pass of its own.
+        return weighted_sums(table.detach(), rows, offsets, weights.detach())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        from clicktower.models.row_kernels import pooling_gradients
+
         table, rows, offsets, weights = ctx.saved_tensors
-        # The same tokens the other way round: for each row of the table, the texts that have it.
-        order, counts = rows.int().argsort(stable=True), rows.bincount(minlength=len(table))
-        texts = torch.repeat_interleave(offsets.diff()).index_select(0, order)
-        starts, weights = F.pad(counts.cumsum(0), (1, 0)), weights.index_select(0, order)
-        of_weights = None
-        if ctx.needs_input_grad[3]:
-            with warnings.catch_warnings(action="ignore"):  # that this layout is in beta
-                tokens = torch.sparse_csr_tensor(starts, texts, weights, (len(table), len(gradient)))
-                products = torch.sparse.sampled_addmm(tokens, table, gradient.T, beta=0).values()
-            of_weights = torch.empty_like(weights).scatter_(0, order, products)
-        used = counts.nonzero()[:, 0]
-        of_rows = weighted_sums(gradient.to(ctx.precision), texts, starts.unique_consecutive(), weights)
-        return sparse_rows(used, of_rows.float(), table.shape), None, None, of_weights, None
+        used, of_rows, of_weights = pooling_gradients(table, rows, offsets, weights, gradient)
+        return sparse_rows(used, of_rows, table.shape), None, None, of_weights
 
 
 def sparse_rows(rows: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
@@ -91,12 +94,12 @@ class Cosines(Function):
         left, right = queries.to(precision), items.to(precision).index_select(0, shared)
         ctx.save_for_backward(queries, items, shared, left, right)
         ctx.chosen, own = chosen, items[chosen]
-        return torch.linalg.vecdot(queries[: len(own)], own[:, None]), (left @ right.T).float()
+        return torch.linalg.vecdot(queries[: len(own)], own[:, None]), left @ right.T
 
     @staticmethod
     def backward(ctx: Any, of_own: Tensor, of_shared: Tensor) -> tuple[Tensor | None, ...]:
         queries, items, shared, left, right = ctx.saved_tensors
-        of_shared, count = of_shared.to(left.dtype), len(of_own)
+        count = len(of_own)
         of_queries, of_items = (of_shared @ right).float(), torch.zeros_like(items)
         of_queries[:count].addcmul_(of_own[..., None], items[ctx.chosen, None])
         of_items.index_copy_(0, shared, (of_shared.flatten(0, 1).T @ left.flatten(0, 1)).float())
@@ -114,17 +117,16 @@ class CrossEntropy(Function):
     ) -> Tensor:
         logits = positive.new_empty(len(positive), 1 + negatives.shape[1])
         logits[:, 0], logits[:, 1:] = positive, negatives
-        logits.mul_(1 / temperature)
-        if log_rates is not None:
-            logits.sub_(log_rates)
+        shifts = logits.new_zeros(()) if log_rates is None else -log_rates
+        torch.add(shifts, logits, alpha=1 / temperature, out=logits)
         chances = logits.softmax(1)
         losses = -chances[:, 0].clamp(min=1e-37).log()
         chances[:, 0] -= 1
         ctx.save_for_backward(chances)
-        ctx.scale = 1 / (temperature * len(positive))
+        ctx.scale, ctx.precision = 1 / (temperature * len(positive)), negatives.dtype
         return losses.mean()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        slopes = ctx.saved_tensors[0].mul_(gradient * ctx.scale)
-        return slopes[:, 0], slopes[:, 1:], None, None
+        (slopes,), scale = ctx.saved_tensors, gradient * ctx.scale
+        return slopes[:, 0] * scale, slopes[:, 1:].to(ctx.precision).mul_(scale), None, None

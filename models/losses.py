@@ -13,8 +13,9 @@ def softmax_loss(
 ) -> Tensor:
     """Mean cross-entropy of picking the positive.
 
-    `log_rates`, shape (examples, 1 + n) with the positive first, is the log of how often each item is
-    sampled. Subtracting it (the logQ correction) stops popular items being punished for turning up often.
+    `log_rates`, shape (examples, 1 + n) or (1 + n,) with the positive first, is the log of how often each
+    item is sampled. Subtracting it (the logQ correction) stops popular items being punished for turning up
+    often.
     """
     return CrossEntropy.apply(positive, negatives, temperature, log_rates)
 

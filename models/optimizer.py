@@ -6,6 +6,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from clicktower.models.gradients import suits_kernels
+
 
 class Optimizer(Protocol):
     def step(self) -> None:
@@ -28,6 +30,15 @@ class AdamW:
         self.adam.step()
         self.ramp.step()
         self.adam.zero_grad()
+
+
+def _add_rows(table: Tensor, rows: Tensor, values: Tensor, scales: Tensor) -> None:
+    if suits_kernels(table):
+        from clicktower.models.row_kernels import add_rows
+
+        add_rows(table, rows, values, scales)
+    else:
+        table.index_add_(0, rows, values.mul_(scales[:, None]))
 
 
 class Adagrad:
@@ -53,6 +64,6 @@ class Adagrad:
             if gradient.is_sparse:
                 rows, values = gradient._indices()[0], gradient._values()
                 squares.index_add_(0, rows, torch.linalg.vector_norm(values, dim=1).square())
-                parameter.index_add_(0, rows, values.mul_((-rate / (squares[rows].sqrt() + 1e-8))[:, None]))
+                _add_rows(parameter, rows, values, -rate / (squares[rows].sqrt() + 1e-8))
             else:
                 parameter.addcdiv_(gradient, squares.addcmul_(gradient, gradient).sqrt() + 1e-8, value=-rate)

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clicktower.models.gradients import Pooling, weighted_sums
+from clicktower.arrays import Array
+from clicktower.models.gradients import trained_sums, weighted_sums
 from clicktower.tokens import Kind
 
 QUERY, ITEM = 0, 1
+BLOCK = 1024  # rows that fit in a cache
+CACHE_LINE = 64  # bytes
 KIND_WEIGHTS = {Kind.TRIGRAM: 0.45, Kind.SOUND: 0.5, Kind.WORD: 0.4}
 
 
@@ -24,6 +26,20 @@ class Bags(NamedTuple):
     def owners(self) -> Tensor:
         """The text that each token is in."""
         return torch.repeat_interleave(self.offsets.diff())
+
+
+def _aligned_zeros(count: int, width: int) -> Array:
+    """NumPy's zeros cost nothing until they are written, and loading saved towers never writes them."""
+    zeros = np.zeros(count * width + CACHE_LINE, np.float32)
+    return zeros[-zeros.ctypes.data % CACHE_LINE // zeros.itemsize :][: count * width].reshape(count, width)
+
+
+def _random_vectors(count: int, width: int) -> Tensor:
+    """Of about unit length. Evenly spread numbers serve as well as normal ones, and come four to a draw."""
+    draws = torch.empty(count * width // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    return (
+        draws.view(torch.int16)[: count * width].view(count, width).float().mul_((3 / width) ** 0.5 / 2**15)
+    )
 
 
 class TokenTable(nn.Module):
@@ -44,9 +60,9 @@ class TokenTable(nn.Module):
         kind_weights = torch.tensor([KIND_WEIGHTS.get(kind, 1.0) for kind in Kind])
         self.register_buffer("prior", idf.sqrt() * kind_weights[self.kinds])
         random = in_catalog & (self.kinds != Kind.FIELD)
-        # NumPy's zeros cost nothing until they are written, and loading saved towers never writes them.
-        vectors = torch.from_numpy(np.zeros((len(kinds), width), np.float32))
-        vectors[random] = torch.randn(int(random.sum()), width).div_(width**0.5)
+        vectors = torch.from_numpy(_aligned_zeros(len(kinds), width))
+        for rows in random.nonzero()[:, 0].split(BLOCK):
+            vectors[rows] = _random_vectors(len(rows), width)
         self.vectors = nn.Parameter(vectors)
         self.token_gains = nn.Parameter(torch.zeros(2, len(kinds)))
         self.kind_gains = nn.Parameter(torch.zeros(2, len(Kind)))
@@ -68,18 +84,13 @@ class TokenTable(nn.Module):
 
     def pool(self, bags: Bags, side: int) -> Tensor:
         """Shape (texts, width), for use without gradients."""
-        return weighted_sums(self.vectors, bags.rows, bags.offsets, self._token_weights(bags, side)).float()
+        weights = self._token_weights(bags, side)
+        return weighted_sums(self.vectors.detach(), bags.rows, bags.offsets, weights).float()
 
-    def forward(
-        self, queries: Bags, items: Bags, precision: torch.dtype = torch.float32
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, queries: Bags, items: Bags) -> tuple[Tensor, Tensor]:
         """Pool both sides for training. The table's gradient is sparse, with each row in it once."""
         rows = torch.cat([queries.rows, items.rows])
         offsets = torch.cat([queries.offsets, items.offsets[1:] + len(queries.rows)])
         weights = torch.cat([self._token_weights(queries, QUERY), self._token_weights(items, ITEM)])
-        if rows.is_cpu:
-            pooled = Pooling.apply(self.vectors, rows, offsets, weights, precision)
-        else:
-            used, places = rows.unique(return_inverse=True)
-            pooled = weighted_sums(F.embedding(used, self.vectors, sparse=True), places, offsets, weights)
+        pooled = trained_sums(self.vectors, rows, offsets, weights)
         return pooled.split([len(queries.offsets) - 1, len(items.offsets) - 1])

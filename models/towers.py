@@ -84,7 +84,7 @@ class TableTowers(Towers):
         return self.finish(self.table.pool(self.parts(bags), side), bags, side)
 
     def forward(self, queries: Bags, items: Bags) -> tuple[Tensor, Tensor]:
-        pooled_queries, pooled_items = self.table(self.parts(queries), self.parts(items), self.precision)
+        pooled_queries, pooled_items = self.table(self.parts(queries), self.parts(items))
         return self.finish(pooled_queries, queries, QUERY), self.finish(pooled_items, items, ITEM)
 
     def layers(self) -> list[nn.Parameter]:

@@ -10,12 +10,13 @@ import numpy as np
 from clicktower.arrays import Array
 from clicktower.models.towers import Towers
 from clicktower.settings import Settings
+from clicktower.tasks.ahead import ahead
 from clicktower.tasks.cluster import share_out
 from clicktower.tasks.editions import trained_editions
 from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import Texts
 from clicktower.tasks.team import Team
-from clicktower.tasks.towers import embed_items, load_towers, placed
+from clicktower.tasks.towers import embed_items, load_towers, placed, run_of
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,10 @@ def _blocks(towers: Towers, items: Texts, team: Team) -> Iterator[Array]:
     """The leader gets all the vectors in order. The others embed their shares, and get nothing."""
     for start in progress(range(0, len(items), BLOCK * team.size), "embedding"):
         count = min(BLOCK * team.size, len(items) - start)
-        found = team.collect(embed_items(towers, items.take(start + team.share(count))).half(), count)
+        texts = (
+            items.take(start + team.share(count)) if team.size > 1 else run_of(items, start, start + count)
+        )
+        found = team.collect(embed_items(towers, texts).half(), count)
         if found is not None:
             yield found.cpu().numpy()
 
@@ -36,8 +40,7 @@ def _write(path: Path, shape: tuple[int, int], blocks: Iterable[Array]) -> None:
     """Through a memory map it would be slower, and a full disk would be a crash rather than an error."""
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
-        for block in blocks:
-            file.write(block.data)
+        deque(ahead(file.write, (block.data for block in blocks)), maxlen=0)
 
 
 def run(workspace: Workspace, settings: Settings) -> None:

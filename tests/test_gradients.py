@@ -6,7 +6,9 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clicktower.models import gradients
 from clicktower.models.gradients import Cosines, CrossEntropy, Normalizing, Pooling, weighted_sums
+from clicktower.models.optimizer import Adagrad
 
 PRECISIONS = pytest.mark.parametrize(("precision", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.02)])
 
@@ -23,21 +25,46 @@ def assert_same(ours, plain, *shapes, error=1e-4):
         found.append([*results, *(tensor.grad.to_dense() for tensor in inputs)])
     for actual, expected in zip(*found, strict=True):
         scale = max([1.0, *expected.abs().flatten().tolist()])
-        torch.testing.assert_close(actual, expected, atol=error * scale, rtol=0)
+        torch.testing.assert_close(actual.float(), expected, atol=error * scale, rtol=0)
 
 
-@PRECISIONS
 @given(texts=st.lists(st.lists(st.integers(0, 6), max_size=5), min_size=1, max_size=5))
-def test_pooling(precision, error, texts):
+def test_pooling(texts):
     rows = torch.tensor([row for text in texts for row in text], dtype=torch.long)
     offsets = torch.tensor([0, *map(len, texts)]).cumsum(0)
     assert_same(
-        lambda table, weights: Pooling.apply(table, rows, offsets, weights, precision),
+        lambda table, weights: Pooling.apply(table, rows, offsets, weights),
         lambda table, weights: weighted_sums(table, rows, offsets, weights),
-        (7, 8),
+        (7, 3 * gradients.STRIP),
         (len(rows),),
-        error=error,
     )
+
+
+def test_the_kernels_train_a_table_as_torch_does_and_leave_its_threads_alone(monkeypatch):
+    rows, offsets, threads = (
+        torch.tensor([4, 1, 4, 0, 6]),
+        torch.tensor([0, 2, 2, 5]),
+        torch.get_num_threads(),
+    )
+
+    def trained(large, threads):
+        monkeypatch.setattr(gradients, "LARGE_TABLE", large)
+        torch.set_num_threads(threads)
+        torch.manual_seed(0)
+        table = torch.randn(7, 2 * gradients.STRIP, requires_grad=True)
+        optimizer = Adagrad([(table, 0.5)])
+        for _ in range(3):
+            gradients.trained_sums(table, rows, offsets, torch.rand(5)).sin().sum().backward()
+            optimizer.step()
+        assert torch.get_num_threads() == threads
+        return table
+
+    try:
+        alone, several, plain = trained(0, 1), trained(0, 3), trained(10**6, 1)
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(alone, several)
+    torch.testing.assert_close(alone, plain)
 
 
 @PRECISIONS

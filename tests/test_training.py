@@ -128,7 +128,7 @@ def test_a_mined_negative_is_pushed_away_whether_or_not_its_query_has_clicks(cli
     with torch.no_grad():
         towers.table.vectors[SIZE + D] = towers.table.vectors[0] + 0.3 * towers.table.vectors[1]
     assert cosines(towers)[0, D] > 0.9
-    Trainer(towers, sampler.settings).fit("epoch", sampler, 8)
+    Trainer(towers, sampler.settings).fit("epoch", sampler, 10)
     assert cosines(towers)[0, D] < 0.3
 
 

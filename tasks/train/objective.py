@@ -33,7 +33,7 @@ def batch_loss(towers: Towers, batch: Batch, settings: Train, team: Team = ALONE
         return _ranking_loss(queries, items, batch, towers, settings, team)
 
     def tensor(array: Array) -> Tensor:
-        return torch.from_numpy(array).to(items.device)
+        return torch.from_numpy(array).to(items.device, non_blocking=True)
 
     places, contested = tensor(shoppers.places), tensor(shoppers.contested)
     anonymous = queries.index_select(0, places)
@@ -77,9 +77,9 @@ def _ranking_loss(
     clicked = slice(min(own.start, batch.positives), min(own.stop, batch.positives))
     first_mined = len(items) - batch.mined[own.start :].sum()
     barred = np.stack(np.divmod(np.flatnonzero(~batch.allowed[own]), max(len(batch.shared), 1)))
-    shared, barred_at, filled, log_rates = (
-        torch.from_numpy(array).to(items.device)
-        for array in (batch.shared, barred, batch.mined[own], batch.log_rates)
+    shared, barred_at, filled, owners, log_rates = (
+        torch.from_numpy(array).to(items.device, non_blocking=True)
+        for array in (batch.shared, barred, batch.mined[own], batch.mined[own].nonzero()[0], batch.log_rates)
     )
     queries, beta = queries[own] if team.size > 1 else queries, towers.beta
     positive, negatives = (
@@ -90,23 +90,22 @@ def _ranking_loss(
     positive = F.pad(positive, padding, value=PRESUMED_SCORE)
     # Behind autograd's back, which is safe because neither loss has a slope at -inf.
     negatives.detach()[tuple(barred_at)] = -torch.inf
-    owners = filled.nonzero()[:, 0]
+    own_rates = F.pad(log_rates[clicked], padding)
+    # Softmax's correction for a query's own item goes into the scores, so that one row serves for the rest.
+    softmax, corrected = settings.loss == "softmax", settings.popularity_correction
+    shifts = own_rates * (settings.temperature if softmax and corrected else 0)
     if len(owners):
         scores = _paired(
             queries.index_select(0, owners), items[first_mined : first_mined + len(owners)], beta
         )
-        negatives = torch.cat([negatives, _in_slots(scores, filled)], dim=1)
-
-    correction = None
-    if settings.popularity_correction:
         # Mined negatives are not sampled by popularity, so they meet the positive on equal terms.
-        rates = F.pad(log_rates[clicked], padding)[:, None]
-        parts = (
-            rates,
-            log_rates[shared].expand(len(rates), -1),
-            rates.expand(-1, negatives.shape[1] - len(shared)),
-        )
-        correction = torch.cat(parts, dim=1)
-    if settings.loss == "hinge":
-        return weight * hinge_loss(positive, negatives, settings.margin, correction)
-    return weight * softmax_loss(positive, negatives, settings.temperature, correction)
+        negatives = torch.cat([negatives, _in_slots(scores, filled) - shifts[:, None]], dim=1)
+
+    slots = negatives.shape[1] - len(shared)
+    rates = F.pad(log_rates[shared], (1, slots)) if corrected else None
+    if softmax:
+        return weight * softmax_loss(positive - shifts, negatives, settings.temperature, rates)
+    if rates is not None:
+        rates = rates.repeat(len(queries), 1)
+        rates[:, 1 + len(shared) :] = own_rates[:, None]
+    return weight * hinge_loss(positive, negatives, settings.margin, rates)

@@ -16,6 +16,7 @@ from clicktower.models.table import TokenTable
 from clicktower.models.towers import Towers
 from clicktower.readers import PieceReader
 from clicktower.settings import Settings
+from clicktower.tasks.allocation import keep_freed_memory
 from clicktower.tasks.pretrained import ENCODER, PIECE_VECTORS
 from clicktower.tasks.tables import SPELLINGS_FILE, Split, Texts, Vocabulary, is_personal
 from clicktower.tasks.towers import new_towers, new_transformer
@@ -28,6 +29,8 @@ MAX_WORD_PIECES = 16
 SAMPLED_TITLES = 100_000
 # The rest of a vector stays random, which keeps apart the tokens that always occur together.
 CATALOG_SHARE = 0.85
+# The table is worked on in parts of this many columns or rows, which stay in the cache.
+COLUMNS, ROWS = 64, 2048
 
 
 @torch.no_grad()
@@ -38,19 +41,29 @@ def start_from_catalog(table: TokenTable, items: Texts, seed: int) -> None:
     have, so unrelated texts collide less and tokens that keep the same company start close.
     """
     titles = items.take(np.sort(np.random.default_rng(seed).permutation(len(items))[:SAMPLED_TITLES]))
-    started = table.vectors.any(1)
+    vectors = table.vectors.detach()
+    started = torch.linalg.vector_norm(vectors, dim=1) > 0
     weights = (table.prior * started).numpy()[titles.tokens]
-    weights /= np.sqrt(np.bincount(titles.owners(), weights**2) + 1e-9)[titles.owners()]
+    owners = titles.owners()
+    weights /= np.sqrt(np.bincount(owners, weights**2) + 1e-9).astype(np.float32)[owners]
     by_title = csr_array((weights, titles.tokens, titles.offsets), (len(titles), len(started)))
-    found: torch.Tensor = table.vectors
-    for matrix in (by_title, by_title.tocsc()):
-        rows, offsets = (torch.from_numpy(part).long() for part in (matrix.indices, matrix.indptr))
-        found = weighted_sums(found, rows, offsets, torch.from_numpy(matrix.data))
-    # Whitened, or the commonest few directions would drown the rest.
-    spreads, directions = torch.linalg.eigh((found.T @ found).double())
-    whitening = directions * (spreads.clamp(min=0) + 1e-6 * spreads[-1] + 1e-12).rsqrt() @ directions.T
-    found = F.normalize(found @ whitening.float(), dim=1)
-    table.vectors.copy_(F.normalize(found.mul_(CATALOG_SHARE).add_(table.vectors, alpha=1 - CATALOG_SHARE)))
+    there, back = (
+        [torch.from_numpy(part) for part in (m.indices, m.indptr, m.data)]
+        for m in (by_title, by_title.tocsc())
+    )
+    found = torch.empty_like(vectors)
+    for source, target in zip(vectors.split(COLUMNS, 1), found.split(COLUMNS, 1), strict=True):
+        target.copy_(weighted_sums(weighted_sums(source.contiguous(), *there), *back))
+    # Whitened, or the commonest few directions would drown the rest. On AMD's CPUs, NumPy does this in under
+    # half of torch's time.
+    mixes = found.numpy()
+    spreads, directions = np.linalg.eigh((mixes.T @ mixes).astype(float))
+    whitening = directions / np.sqrt(spreads.clip(0) + 1e-6 * spreads[-1] + 1e-12) @ directions.T
+    whitening = whitening.astype(np.float32)
+    for start in range(0, len(mixes), ROWS):
+        mixes[start : start + ROWS] = mixes[start : start + ROWS] @ whitening
+    for own, mix in zip(vectors.split(ROWS), found.split(ROWS), strict=True):
+        F.normalize(own.lerp_(F.normalize(mix, dim=1, out=mix), CATALOG_SHARE), dim=1, out=own)
 
 
 @torch.no_grad()
@@ -83,6 +96,7 @@ def start_from_bert(table: TokenTable, rows: dict[str, int], pretrained: Path) -
 
 def start_towers(workspace: Workspace, vocabulary: Vocabulary, settings: Settings) -> Towers:
     prepared, pretrained = workspace.stage("prepare"), workspace.stage("pretrain")
+    keep_freed_memory()
     torch.manual_seed(settings.seed)
     towers: Towers
     if settings.model.kind == "transformer":

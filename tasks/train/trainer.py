@@ -13,6 +13,7 @@ from clicktower.arrays import Array
 from clicktower.models.optimizer import Adagrad
 from clicktower.models.towers import Towers
 from clicktower.settings import Train
+from clicktower.tasks.ahead import ahead
 from clicktower.tasks.progress import progress
 from clicktower.tasks.team import ALONE, Team
 from clicktower.tasks.towers import item_vectors
@@ -56,8 +57,10 @@ class Trainer:
         total = torch.zeros((), device=self.towers.device)
         towers.train()
         self.has_learned = True
-        for places in progress(steps, name):
-            loss = batch_loss(towers, make_batch(places), settings, self.team)
+        # On a CPU every core is busy with the step, and a further thread would only hold it up.
+        batches = map(make_batch, steps) if total.is_cpu else ahead(make_batch, steps)
+        for batch in progress(batches, name, len(steps)):
+            loss = batch_loss(towers, batch, settings, self.team)
             if loss.requires_grad:  # not where only tastes are trained and the batch has no known shopper
                 loss.backward()
             self.team.add_gradients(self.towers.parameters())
