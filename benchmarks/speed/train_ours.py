@@ -14,9 +14,9 @@ import pyarrow as pa
 import torch
 
 from benchmarks.speed.towers_ours import Clock, best_seconds, tokenise
-from benchmarks.speed.towers_task import BATCH, EPOCHS, WIDTH, ndcg_at_10, read_clicked, run
+from benchmarks.speed.towers_task import BATCH, EPOCHS, WIDTH, Pair, ndcg_at_10, read_clicked, run
 from clicktower.settings import Model, Settings, Train
-from clicktower.tasks.tables import Clicks, Supervision
+from clicktower.tasks.tables import Clicks, Supervision, Texts
 from clicktower.tasks.towers import embed_items, embed_queries, placed
 from clicktower.tasks.train.examples import Examples
 from clicktower.tasks.train.sampler import Sampler
@@ -25,47 +25,52 @@ from clicktower.tasks.train.trainer import Trainer
 from clicktower.workspace import Workspace
 
 
-def measure(data: Path, scratch: Path, limit: int | None) -> dict[str, Any]:
-    settings = Settings(model=Model(width=WIDTH), train=Train(batch_size=BATCH, negatives=BATCH)).filled()
-    shop, clock, train = read_clicked(data, limit), Clock(), settings.train
+def started(
+    titles: list[str], pairs: list[Pair], unseen: list[str], folder: Path, settings: Settings, clock: Clock
+) -> tuple[Trainer, Sampler, Texts]:
+    """What is ready to train on those pairs, and the unseen queries' tokens."""
     numbers: dict[str, int] = {}
     asked, held_out = (
-        np.array([numbers.setdefault(query, len(numbers)) for query, _ in pairs])
-        for pairs in (shop.training, shop.held_out)
+        np.array([numbers.setdefault(query, len(numbers)) for query in texts])
+        for texts in ([query for query, _ in pairs], unseen)
     )
-    titles, ones, none = (
-        pa.table({"item_id": shop.titles, "title": shop.titles}),
-        np.ones(len(asked)),
-        asked[:0],
-    )
-    clicks = Clicks(asked, np.array([row for _, row in shop.training]), ones, ones)
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        workspace = Workspace(Path(folder))
-        vocabulary, items, queries = tokenise(
-            titles, list(numbers), asked.max() + 1, workspace, settings, clock
-        )
-        with clock("start"):
-            towers = placed(start_towers(workspace, vocabulary, settings), train)
-    with clock("steps"):
+    workspace, train, ones, none = Workspace(folder), settings.train, np.ones(len(asked)), asked[:0]
+    clicks = Clicks(asked, np.array([row for _, row in pairs]), ones, ones)
+    catalog = pa.table({"item_id": titles, "title": titles})
+    vocabulary, items, queries = tokenise(catalog, list(numbers), asked.max() + 1, workspace, settings, clock)
+    with clock("start"):
+        towers = placed(start_towers(workspace, vocabulary, settings), train)
         mined = Supervision(none, none, none > 0, none > 0)
         examples = Examples(clicks, mined, np.arange(len(items)), len(queries), train.label_weight)
-        Trainer(towers, train).fit("epoch", Sampler(examples, queries, items, train, settings.seed), EPOCHS)
+        trainer, sampler = Trainer(towers, train), Sampler(examples, queries, items, train, settings.seed)
+    return trainer, sampler, queries.take(held_out)
 
-    value = EPOCHS * len(asked) / clock.total
+
+def measure(data: Path, scratch: Path, limit: int | None) -> dict[str, Any]:
+    settings = Settings(model=Model(width=WIDTH), train=Train(batch_size=BATCH, negatives=BATCH)).filled()
+    shop, clock = read_clicked(data, limit), Clock()
+    unseen = [query for query, _ in shop.held_out]
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        trainer, sampler, queries = started(shop.titles, shop.training, unseen, Path(folder), settings, clock)
+    with clock("steps"):
+        trainer.fit("epoch", sampler, EPOCHS)
+
+    towers, items, pairs = trainer.towers, sampler.items, EPOCHS * len(shop.training)
+    value = pairs / clock.total
     square = torch.randn(2048, 2048).to(towers.precision)
     peak = 2 * len(square) ** 3 / best_seconds(lambda: square @ square.T)
     ceiling = peak / (6 * BATCH * WIDTH)
-    found = embed_queries(towers, queries.take(held_out))[:, 0]
+    found = embed_queries(towers, queries)[:, 0]
     return {
         "value": value,
         "settings": {
-            "pairs": EPOCHS * len(asked),
+            "pairs": pairs,
             "epochs": EPOCHS,
             "width": WIDTH,
             "batch": BATCH,
             "negatives": BATCH,
             "precision": str(towers.precision).removeprefix("torch."),
-            "optimizer": f"row-wise AdaGrad at {train.learning_rate}",
+            "optimizer": f"row-wise AdaGrad at {settings.train.learning_rate}",
             "threads": torch.get_num_threads(),
         },
         "quality": {"held_out_ndcg@10": ndcg_at_10(found, embed_items(towers, items), shop.held_out)},

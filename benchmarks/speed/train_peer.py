@@ -21,6 +21,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+from sentence_transformers.util import batch_to_device
 from transformers import AutoTokenizer, get_linear_schedule_with_warmup
 
 from benchmarks.evidence.runs import CHINESE_BERT
@@ -30,13 +31,13 @@ LEARNING_RATE, TRIAL_STEPS = 0.2, 6
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def new_static() -> SentenceTransformer:
+def new_static(device: str = "cpu") -> SentenceTransformer:
     if platform.libc_ver()[0] == "glibc":  # keep freed memory for the next batch, as clicktower does
         for threshold in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(threshold, 1 << 30)
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(CHINESE_BERT, do_lower_case=True)
-    return SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=WIDTH)], device="cpu")
+    return SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=WIDTH)], device=device)
 
 
 def train(model: SentenceTransformer, batches: list[list[list[str]]], bfloat16: bool) -> tuple[float, float]:
@@ -47,18 +48,19 @@ def train(model: SentenceTransformer, batches: list[list[list[str]]], bfloat16: 
     start, tokenising = time.perf_counter(), 0.0
     for columns in batches:
         before = time.perf_counter()
-        features = [model.preprocess(texts) for texts in columns]
+        features = [batch_to_device(model.preprocess(texts), model.device) for texts in columns]
         tokenising += time.perf_counter() - before
-        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=bfloat16):
             value = loss(features, None)
         value.backward()
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
+    value.item()  # waits for a GPU
     return time.perf_counter() - start, tokenising
 
 
-def measure(data: Path, scratch: Path, limit: int | None) -> dict[str, Any]:
+def measure(data: Path, scratch: Path, limit: int | None, device: str = "cpu") -> dict[str, Any]:
     shop, random = read_clicked(data, limit), np.random.default_rng(0)
     pairs = shop.training
     batches = [
@@ -66,10 +68,10 @@ def measure(data: Path, scratch: Path, limit: int | None) -> dict[str, Any]:
         for _ in range(EPOCHS)
         for rows in np.array_split(random.permutation(len(pairs)), math.ceil(len(pairs) / BATCH))
     ]
-    trial = new_static()
+    trial = new_static(device)
     train(trial, batches[:1], False)
     bfloat16 = min((False, True), key=lambda choice: train(trial, batches[:TRIAL_STEPS], choice)[0])
-    model, cpu = new_static(), time.process_time()
+    model, cpu = new_static(device), time.process_time()
     seconds, tokenising = train(model, batches, bfloat16)
     cpu = time.process_time() - cpu
     queries, items = (
