@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from clicktower.models.towers import Towers
 from clicktower.readers import PieceReader
 from clicktower.settings import Settings
 from clicktower.tasks.allocation import keep_freed_memory
+from clicktower.tasks.devices import pick_precision
 from clicktower.tasks.pretrained import ENCODER, PIECE_VECTORS
 from clicktower.tasks.tables import SPELLINGS_FILE, Split, Texts, Vocabulary, is_personal
 from clicktower.tasks.towers import new_towers, new_transformer
@@ -34,7 +36,7 @@ COLUMNS, ROWS = 64, 2048
 
 
 @torch.no_grad()
-def start_from_catalog(table: TokenTable, items: Texts, seed: int) -> None:
+def start_from_catalog(table: TokenTable, items: Texts, seed: int, precision: torch.dtype) -> None:
     """Turn the random vectors towards the main directions of the titles, as latent semantic analysis does.
 
     Random vectors spend the width on every mix of tokens alike. These spend it on the mixes that titles
@@ -54,15 +56,14 @@ def start_from_catalog(table: TokenTable, items: Texts, seed: int) -> None:
     found = torch.empty_like(vectors)
     for source, target in zip(vectors.split(COLUMNS, 1), found.split(COLUMNS, 1), strict=True):
         target.copy_(weighted_sums(weighted_sums(source.contiguous(), *there), *back))
-    # Whitened, or the commonest few directions would drown the rest. On AMD's CPUs, NumPy does this in under
-    # half of torch's time.
+    # Whitened, or the commonest few directions would drown the rest. NumPy works out only half of
+    # this symmetric product.
     mixes = found.numpy()
-    spreads, directions = np.linalg.eigh((mixes.T @ mixes).astype(float))
-    whitening = directions / np.sqrt(spreads.clip(0) + 1e-6 * spreads[-1] + 1e-12) @ directions.T
-    whitening = whitening.astype(np.float32)
-    for start in range(0, len(mixes), ROWS):
-        mixes[start : start + ROWS] = mixes[start : start + ROWS] @ whitening
+    spreads, directions = torch.linalg.eigh(torch.from_numpy(mixes.T @ mixes))
+    whitening = directions * (spreads.clamp(min=0) + 1e-6 * spreads[-1] + 1e-12).rsqrt() @ directions.T
+    whitening = whitening.to(precision)
     for own, mix in zip(vectors.split(ROWS), found.split(ROWS), strict=True):
+        mix.copy_(mix.to(precision) @ whitening)
         F.normalize(own.lerp_(F.normalize(mix, dim=1, out=mix), CATALOG_SHARE), dim=1, out=own)
 
 
@@ -104,7 +105,8 @@ def start_towers(workspace: Workspace, vocabulary: Vocabulary, settings: Setting
     else:
         towers = new_towers(vocabulary, settings.model)
         if isinstance(towers, Dpsr):
-            start_from_catalog(towers.table, Texts.load(prepared / "item_bags"), settings.seed)
+            precision = pick_precision(replace(settings.train, device="cpu"))
+            start_from_catalog(towers.table, Texts.load(prepared / "item_bags"), settings.seed, precision)
         elif settings.pretrained:
             rows = json.loads((prepared / "vocabulary" / SPELLINGS_FILE).read_text())
             log.info(
