@@ -26,13 +26,16 @@ def _parallel(function: Function) -> Function:
 
 
 @kernel
-def _transpose(rows: Array, offsets: Array, ends: Array, texts: Array, tokens: Array) -> None:
-    """Sort the tokens by row. `ends` comes in as each row's start."""
+def _transpose(
+    rows: Array, offsets: Array, weights: Array, ends: Array, texts: Array, ordered: Array, places: Array
+) -> None:
+    """Sort the tokens by row, noting each one's place. `ends` comes in as each row's start."""
     for text in range(len(offsets) - 1):
-        for token in range(offsets[text], offsets[text + 1]):
-            place = ends[rows[token]]
-            texts[place], tokens[place] = text, token
-            ends[rows[token]] = place + 1
+        for token in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+            row = np.uint64(rows[token])
+            place = np.uint64(ends[row])
+            texts[place], ordered[place], places[token] = text, weights[token], place
+            ends[row] += 1
 
 
 @_parallel
@@ -108,20 +111,19 @@ def pooling_gradients(
     """From the gradient of weighted sums of rows: the rows in use, their gradients, and the weights'."""
     counts, strips = np.bincount(rows.numpy()), table.shape[1] // STRIP
     used, starts = np.flatnonzero(counts > 0), counts.cumsum() - counts
-    firsts, (texts, tokens) = np.append(starts[used], len(rows)), np.empty((2, len(rows)), np.int32)
-    _transpose(_array(rows), _array(offsets), starts, texts, tokens)
+    firsts, ordered = np.append(starts[used], len(rows)), np.empty(len(rows), np.float32)
+    texts, places = np.empty((2, len(rows)), np.int32)
+    _transpose(_array(rows), _array(offsets), _array(weights), starts, texts, ordered, places)
     of_rows, products = table.new_empty(len(used), table.shape[1]), table.new_empty(strips, len(rows))
     _gradients(
         _array(table).ravel(),
         _array(of_texts).ravel(),
-        *(used, firsts, texts, _array(weights).take(tokens)),
+        *(used, firsts, texts, ordered),
         of_rows.numpy().ravel(),
         products.numpy(),
         table.new_empty(_match_threads(), len(of_texts) * STRIP).numpy(),
     )
-    of_weights = np.empty(len(rows), np.float32)
-    of_weights[tokens] = products.numpy().sum(0)
-    return torch.from_numpy(used), of_rows, torch.from_numpy(of_weights)
+    return torch.from_numpy(used), of_rows, products.sum(0).index_select(0, torch.from_numpy(places))
 
 
 def add_rows(table: Tensor, rows: Tensor, values: Tensor, scales: Tensor) -> None:

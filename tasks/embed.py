@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from clicktower.arrays import Array
 from clicktower.models.towers import Towers
@@ -36,11 +37,11 @@ def _blocks(towers: Towers, items: Texts, team: Team) -> Iterator[Array]:
             yield found.cpu().numpy()
 
 
-def _write(path: Path, shape: tuple[int, int], blocks: Iterable[Array]) -> None:
+def _write(path: Path, shape: tuple[int, int], blocks: Iterable[Array], device: torch.device) -> None:
     """Through a memory map it would be slower, and a full disk would be a crash rather than an error."""
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
-        deque(ahead(file.write, (block.data for block in blocks)), maxlen=0)
+        deque(ahead(file.write, (block.data for block in blocks), device), maxlen=0)
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
@@ -55,7 +56,7 @@ def work(workspace: Workspace, settings: Settings, team: Team) -> None:
         blocks = _blocks(towers, items, team)
         if team.leads:
             workspace.output("embed")
-            _write(edition.vectors(workspace), shape, blocks)
+            _write(edition.vectors(workspace), shape, blocks, towers.device)
         else:
             deque(blocks, maxlen=0)
         log.info(f"{edition} towers: {shape[0]:,} vectors of width {shape[1]}")

@@ -9,6 +9,7 @@ from teams import on_ranks
 
 from clicktower.settings import Model, Train
 from clicktower.settings.kinds import filled
+from clicktower.tasks.ahead import ahead
 from clicktower.tasks.tables import Clicks, Supervision, Texts, Vocabulary
 from clicktower.tasks.team import ALONE
 from clicktower.tasks.towers import embed_items, embed_queries, new_towers
@@ -177,3 +178,13 @@ def test_three_ranks_get_the_loss_and_gradients_of_one_process(clicks, settings,
 
     for found in on_ranks(3, step):
         torch.testing.assert_close(found, step(ALONE), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_batches_made_ahead_for_a_gpu_are_those_that_a_cpu_gets(count):
+    found = [
+        list(ahead(np.random.default_rng(0).integers, range(10, 10 + count), torch.device(device)))
+        for device in ("cuda", "cpu")
+    ]
+    assert found[0] == found[1]
+    assert len(found[0]) == count

@@ -57,9 +57,7 @@ class Trainer:
         total = torch.zeros((), device=self.towers.device)
         towers.train()
         self.has_learned = True
-        # On a CPU every core is busy with the step, and a further thread would only hold it up.
-        batches = map(make_batch, steps) if total.is_cpu else ahead(make_batch, steps)
-        for batch in progress(batches, name, len(steps)):
+        for batch in progress(ahead(make_batch, steps, total.device), name, len(steps)):
             loss = batch_loss(towers, batch, settings, self.team)
             if loss.requires_grad:  # not where only tastes are trained and the batch has no known shopper
                 loss.backward()
