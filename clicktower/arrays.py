@@ -1,5 +1,6 @@
 """NumPy arrays on disk, and the few operations on ragged and sorted arrays that everything shares."""
 
+import mmap
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -16,6 +17,13 @@ def load_array(path: Path) -> Array:
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
+def read_only(array: Array) -> Array:
+    """As a loaded array is. numba would compile a kernel a second time for one that can be written."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 @dataclass(frozen=True)
 class Stored:
     """A dataclass of arrays, kept as a folder with one .npy file per field."""
@@ -25,9 +33,23 @@ class Stored:
         for field in fields(self):
             np.save(folder / f"{field.name}.npy", getattr(self, field.name), allow_pickle=False)
 
+    def saved(self, folder: Path) -> Self:
+        """Save it and map it back in, which frees its memory."""
+        self.save(folder)
+        return self.load(folder)
+
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(**{field.name: load_array(folder / f"{field.name}.npy") for field in fields(cls)})
+
+
+def touch(holder: object) -> None:
+    """Read a byte of each page of the arrays that it holds, itself or in a `Stored`."""
+    for part in vars(holder).values():
+        if isinstance(part, Stored):
+            touch(part)
+        elif isinstance(part, Array):
+            part.ravel("K").view(np.uint8)[:: mmap.PAGESIZE].max(initial=0)
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -64,20 +86,13 @@ def find(haystack: Array, needles: Array) -> tuple[Array, Array]:
     return places, haystack[places] == needles
 
 
-def rough_order(keys: Array) -> Array:
-    """The stable order of 64-bit keys, ignoring as many of their lowest bits as it takes to number them.
-
-    Sorting values is several times quicker than np.argsort, so each key carries its place in those bits.
-
-    >>> rough_order(np.array([9, 4, 8], np.uint64))
-    array([1, 0, 2])
-    """
-    low = np.uint64((1 << len(keys).bit_length()) - 1)
-    packed = keys & ~low
-    packed |= np.arange(len(keys), dtype=np.uint64)
-    packed.sort()
-    packed &= low
-    return packed.view(np.int64)
+def unique(*parts: Array) -> Array:
+    """The distinct values of all the parts, sorted. np.unique takes several times as long."""
+    values = np.concatenate(parts)
+    values.sort()
+    is_new = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    return values[is_new]
 
 
 def top(scores: Array, k: int) -> Array:

@@ -44,11 +44,12 @@ FEATURES = dict.fromkeys(NAMES, 0.0) | {
     "matched_sound_pairs": 0.2,
 }
 CLICKS = {"clicks": 0.1, "recent_clicks": 1.0}
+_FIXED = np.array(list(FEATURES.values()), np.float32)
 
 
 def rough_logits(features: Array) -> Array:
     """A first order of the candidates, by the fixed weights of the features so far."""
-    return features @ np.array(list(FEATURES.values()), np.float32)[: features.shape[1]]
+    return features @ _FIXED[: features.shape[1]]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from clicktower.lexical import SIGNALS
 from clicktower.ranker import Proposal, Ranker
 from clicktower.selection import Selection, allowed
 from clicktower.text import query_key, units
-from clicktower.tokens import TERMS, Kind, kinds_of
+from clicktower.tokens import Kind, is_term, kinds_of
 
 LABELS = {WRONG: "bad", RIGHT: "good", MISSING: "good"}
 
@@ -36,7 +36,7 @@ def _tokens(ranker: Ranker, text: str, item: Array) -> dict[str, Any]:
             "items": len(postings[token]),
             "in_item": bool(held[token]),
         }
-        for token in np.flatnonzero(np.isin(kinds, TERMS))
+        for token in np.flatnonzero(is_term(tokens.keys))
     ]
     counts = {
         name: {"in_query": int(own.sum()), "in_item": int(held[own].sum())}

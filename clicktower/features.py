@@ -3,6 +3,7 @@
 import numpy as np
 
 from clicktower.arrays import Array, top
+from clicktower.kernels import kernel
 from clicktower.tokens import Tokens
 
 LEADERS, NEIGHBOUR_TEMPERATURE = 40, 0.1
@@ -16,25 +17,64 @@ def each_term(keys: Array, positions: Array, terms: int) -> Tokens:
     A pair goes with its first term, which does no harm: the towers know no token that spans two terms.
     """
     offsets = positions.searchsorted(np.arange(terms + 1))
-    return Tokens(offsets, keys[: offsets[-1]], np.zeros(offsets[-1], int))
+    return Tokens(offsets, keys[: offsets[-1]], np.zeros(offsets[-1], np.int16))
 
 
-def term_closeness(cosines: Array, held: Array, rarities: Array) -> Array:
+@kernel
+def products(vectors: Array, directions: Array) -> Array:
+    """`vectors @ directions.T`, where so few directions would leave BLAS mostly preparing."""
+    found = np.empty((len(vectors), len(directions)), np.float32)
+    for item in range(len(vectors)):
+        for direction in range(len(directions)):
+            product = np.float32(0)
+            for column in range(vectors.shape[1]):
+                product += vectors[item, column] * directions[direction, column]
+            found[item, direction] = product
+    return found
+
+
+@kernel
+def term_closeness(cosines: Array, held: Array, rarities: Array, untrained: Array) -> Array:
     """From each item's cosine with each query term alone, shape (items, terms), two features.
 
     The query's own vector lets one strong term make up for the rest. The first feature is a mean of logs,
     and so wants something of every term. The second is how close the item is to the terms that it lacks.
+    `held` has a bit for each term of the query that the item has.
     """
-    logs = np.log(np.maximum(cosines, CLOSENESS_OF_A_MATCH * held) + 0.05)
-    lacking = (cosines * ~held) @ rarities / (rarities.sum() + 1e-6)
-    return np.column_stack([logs.sum(1) / max(len(rarities), 1), lacking])
+    features = np.empty((len(cosines), 2), np.float32)
+    for item in range(len(cosines)):
+        product, lacking, rarity = 1.0, 0.0, 1e-6
+        for term in range(len(rarities)):
+            cosine, has = 0.0 if untrained[term] else cosines[item, term], held[item] >> term & 1
+            product *= max(cosine, CLOSENESS_OF_A_MATCH * has) + 0.05
+            lacking, rarity = lacking + cosine * (1 - has) * rarities[term], rarity + rarities[term]
+        features[item, 0], features[item, 1] = np.log(product) / max(len(rarities), 1), lacking / rarity
+    return features
 
 
+@kernel
 def log_ranks(scores: Array) -> Array:
-    """For each column, minus the log of each item's rank. Equal scores share one."""
-    return np.column_stack(
-        [-np.log(3 + np.sort(-column).searchsorted(-column), dtype=np.float32) for column in scores.T]
-    )
+    """Minus the log of each item's rank. Equal scores share one."""
+    logs = np.empty(len(scores), np.float32)
+    for item in range(len(scores)):
+        above = np.int32(3)
+        for other in range(len(scores)):
+            above = np.int32(above + (scores[other] > scores[item]))
+        logs[item] = -np.log(np.float32(above))
+    return logs
+
+
+@kernel
+def _near_leaders(nearness: Array, leaders: Array, logits: Array) -> Array:
+    shares, features = np.empty(len(leaders), np.float32), np.empty((len(nearness), 2), np.float32)
+    for rank, leader in enumerate(leaders):
+        nearness[leader, rank], shares[rank] = 0, np.exp(logits[leader] - logits[leaders[0]])
+    for item in range(len(nearness)):
+        score = crowd = np.float32(1e-9)
+        for rank in range(len(leaders)):
+            score, crowd = score + nearness[item, rank] * shares[rank], crowd + nearness[item, rank]
+        features[item, 0], features[item, 1] = np.log(score), np.log(crowd)
+    return features
 
 
 def neighbourhood(logits: Array, vectors: Array) -> Array:
@@ -44,7 +84,5 @@ def neighbourhood(logits: Array, vectors: Array) -> Array:
     share many.
     """
     leaders = top(logits, LEADERS)
-    nearness = np.exp((vectors @ vectors[leaders].T - 1) / NEIGHBOUR_TEMPERATURE)
-    nearness[leaders, np.arange(len(leaders))] = 0
-    shares = np.exp(logits[leaders] - logits.max(initial=-np.inf))
-    return np.log(np.column_stack([nearness @ shares, nearness.sum(1)]) + 1e-9)
+    nearness = vectors @ (vectors.take(leaders, 0) / NEIGHBOUR_TEMPERATURE).T
+    return _near_leaders(np.exp(nearness - 1 / NEIGHBOUR_TEMPERATURE), leaders, logits)

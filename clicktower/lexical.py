@@ -1,12 +1,15 @@
 """BM25 over each kind of token."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from clicktower.arrays import Array, Stored, find, top
+from clicktower.arrays import Array, Stored
+from clicktower.kernels import kernel, step
+from clicktower.kernels.postings import best_items, impacts_on
 from clicktower.selection import Selection
-from clicktower.tokens import TERMS, Kind, kinds_of
+from clicktower.tokens import KIND_SHIFT, TERMS, Kind
 
 K1, B = 0.9, 0.4
 
@@ -24,11 +27,74 @@ SIGNALS: dict[str, tuple[tuple[Kind, ...], float]] = {
 _MEMBERS = np.array([[kind in kinds for kind in Kind] for kinds, _ in SIGNALS.values()], np.float32)
 _PLAIN = np.array([weight for _, weight in SIGNALS.values()], np.float32) @ _MEMBERS
 # An item covers a query as far as the best of these does, so a typo or a homophone costs little.
-_COVERING = [list(SIGNALS).index(name) for name in ("terms", "joined", "trigrams", "sound_pairs")]
+_COVERING = np.isin(list(SIGNALS), ("terms", "joined", "trigrams", "sound_pairs"))
+_ANY = np.zeros(0, bool)
 
 
-def idf(frequency: Array, items: int) -> Array:
-    return np.log1p((items - frequency + 0.5) / (frequency + 0.5)).astype(np.float32)
+def idf(frequency: Array, items: int) -> Any:
+    return np.float32(np.log1p((items - frequency + 0.5) / (frequency + 0.5)))
+
+
+_idf = step(idf)
+
+
+@kernel
+def _look_up(keys: Array, offsets: Array, size: int, wanted: Array) -> tuple[Array, Array, Array, Array]:
+    """For each distinct key of the sorted `wanted`: its postings' start and end, its kind and its IDF."""
+    spans, idfs, count = np.zeros((3, len(wanted)), np.int64), np.empty(len(wanted), np.float32), 0
+    places, left = np.zeros(len(wanted), np.int64), len(keys)
+    while left > 1:
+        for own in range(len(wanted)):
+            places[own] += (left >> 1) * (keys[places[own] + (left >> 1)] <= wanted[own])
+        left -= left >> 1
+    for own, key in enumerate(wanted):
+        if not own or key != wanted[own - 1]:
+            if left and keys[places[own]] == key:
+                spans[0, count], spans[1, count] = offsets[places[own]], offsets[places[own] + 1]
+            spans[2, count], idfs[count] = (
+                key >> np.uint64(KIND_SHIFT),
+                _idf(spans[1, count] - spans[0, count], size),
+            )
+            count += 1
+    return spans[0, :count], spans[1, :count], spans[2, :count], idfs[:count]
+
+
+@kernel
+def _signals(
+    items: Array,
+    impacts: Array,
+    starts: Array,
+    ends: Array,
+    kinds: Array,
+    idfs: Array,
+    lengths: Array,
+    wanted: Array,
+) -> tuple[Array, Array]:
+    count = len(_MEMBERS)
+    sums, totals = np.zeros((2, count, len(wanted)), np.float32), np.zeros((2, count), np.float32)
+    places, found = np.empty(len(wanted), np.uintp), np.empty(len(wanted), np.float32)
+    for token, weight in enumerate(idfs):
+        if ends[token]:
+            impacts_on(items, impacts, starts[token], ends[token], wanted, places, found)
+        for signal in range(count):
+            if _MEMBERS[signal, kinds[token]]:
+                totals[int(ends[token] == 0), signal] += weight  # on offer, or in no item
+                for own in range(len(wanted) if ends[token] else 0):
+                    sums[0, signal, own] += weight * found[own]
+                    sums[1, signal, own] += weight * np.float32(found[own] > 0)
+    features, coverage = np.empty((len(wanted), 2 * count + 2), np.float32), np.zeros(len(wanted), np.float32)
+    for signal in range(count):
+        scale = 1 / np.sqrt(1 + totals[0, signal])
+        share = _COVERING[signal] / (totals[0, signal] + totals[1, signal] + 1e-9)
+        for own in range(len(wanted)):
+            features[own, signal] = scale * sums[0, signal, own]
+            features[own, count + signal] = scale * sums[1, signal, own]
+            coverage[own] = max(coverage[own], share * sums[1, signal, own])
+    for own, item in enumerate(wanted):
+        features[own, -2], features[own, -1] = lengths[item, 0], lengths[item, 1]
+    for own in range(len(wanted)):
+        features[own, -2], features[own, -1] = np.log(1 + features[own, -2]), np.log(1 + features[own, -1])
+    return features, coverage
 
 
 @dataclass(frozen=True)
@@ -46,38 +112,24 @@ class LexicalIndex(Stored):
         return self.items[self.offsets[place] : self.offsets[place + found]]
 
     def match(self, keys: Array) -> "Match":
-        return Match(self, np.unique(keys))
+        return Match(self, keys)
 
 
 class Match:
     """The postings of one query's distinct tokens."""
 
     def __init__(self, index: LexicalIndex, keys: Array) -> None:
-        places, found = find(index.keys, keys)
-        tokens, self.lengths, self.missing = places[found], index.lengths, kinds_of(keys[~found])
-        starts, ends = index.offsets[tokens], index.offsets[tokens + 1]
-        self.catalog_size = len(index.lengths)
-        self.kinds = kinds_of(index.keys[tokens])
-        self.idf = idf(ends - starts, self.catalog_size)
-        spans = list(map(slice, starts.tolist(), ends.tolist()))
-        self.items = [index.items[span] for span in spans]
-        self.impacts = [index.impacts[span] for span in spans]
+        starts, ends, self.kinds, self.idf = _look_up(
+            index.keys, index.offsets, len(index.lengths), np.sort(keys)
+        )
+        self.postings, self.lengths = (index.items, index.impacts, starts, ends), index.lengths
 
     def search(self, k: int, among: Selection | None = None) -> tuple[Array, Array]:
         """The best items by plain BM25, and their scores. An item that shares no token is left out."""
-        weights = self.idf * _PLAIN[self.kinds]
-        scores = np.zeros(self.catalog_size, np.float32)
-        tokens = np.flatnonzero(weights).tolist()
-        for token in tokens:
-            np.add.at(scores, self.items[token], self.impacts[token] * weights[token])
-        if among is not None:
-            scores *= among.mask
-        # Any k items set a floor for the best k, and those of a rare token set a high one.
-        rare = min((self.items[t] for t in tokens if len(self.items[t]) >= 4 * k), key=len, default=None)
-        floor = 0 if rare is None else np.partition(scores[rare], -k)[-k]
-        matched = np.flatnonzero(scores >= floor if floor else scores > 0)
-        best = matched[top(scores[matched], k)]
-        return best, scores[best]
+        mask = _ANY if among is None else among.mask
+        best = best_items(*self.postings, self.idf * _PLAIN.take(self.kinds), len(self.lengths), k, mask)
+        best = np.sort(best)[: -k - 1 : -1]
+        return ~best & 0xFFFFFFFF, (best >> 32).astype(np.int32).view(np.float32)
 
     def signals(self, items: Array) -> tuple[Array, Array]:
         """The items' features, and the share of the query that each covers.
@@ -86,15 +138,4 @@ class Match:
         and IDF are divided by the root of the IDF on offer, so that one set of weights suits short and long
         queries. Coverage counts a token that no item has as the rarest possible.
         """
-        impacts = np.zeros((len(self.items), len(items)), np.float32)
-        needles = items.astype(np.int32)
-        for token, postings in enumerate(self.items):
-            places = postings.searchsorted(needles)
-            impacts[token] = self.impacts[token].take(places, mode="clip")
-            impacts[token] *= postings.take(places, mode="clip") == needles
-        weights = _MEMBERS[:, self.kinds] * self.idf
-        offered, matched = weights.sum(1, keepdims=True), weights @ (impacts > 0)
-        missing = _MEMBERS[:, self.missing].sum(1, keepdims=True) * idf(np.zeros(1), self.catalog_size)
-        coverage = (matched / (offered + missing + 1e-9))[_COVERING].max(0)
-        scaled = np.concatenate([weights @ impacts, matched]) / np.sqrt(1 + np.concatenate([offered] * 2))
-        return np.column_stack([scaled.T, np.log1p(self.lengths[items])]), coverage
+        return _signals(*self.postings, self.kinds, self.idf, self.lengths, items.astype(np.int32))

@@ -5,55 +5,52 @@ So it cannot memorise, and what it learns holds for new queries and unclicked it
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from clicktower.arrays import Array, top
-from clicktower.graph import Graph
-from clicktower.terms import HABITS, Habits, Sequences
+from clicktower.arrays import Array, Stored
+from clicktower.kernels import kernel
+from clicktower.kernels.matcher import run_matcher
+from clicktower.terms import Habits, Terms
 
-GRAPH_FILE = "matcher.onnx"
-TERM_FEATURES = len(HABITS) + 3
 SHORTLIST = 200
+# Of a signal, in standard deviations.
+FARTHEST = 6
 
 
-def matcher_inputs(queries: Sequences, items: Sequences, signals: Array, habits: Array) -> dict[str, Array]:
-    """For queries of shape (queries, terms), items of (queries, candidates, terms) and their BM25 signals."""
-
-    def describe(texts: Sequences) -> Array:
-        parts = (habits.take(texts.rows, 0), texts.bonds, texts.parts[..., None] > 0)
-        return np.concatenate(parts, axis=-1, dtype=np.float32)
-
-    return {
-        "query_rows": queries.rows.astype(np.int32),
-        "query_terms": describe(queries),
-        "item_rows": items.rows,
-        "item_terms": describe(items),
-        "signals": signals.astype(np.float32),
-    }
+@kernel
+def _scaled(signals: Array, rows: Array, means: Array, scales: Array) -> Array:
+    scaled = np.empty((len(rows), len(means)), np.float32)
+    for place, row in enumerate(rows):
+        for signal in range(len(means)):
+            scaled[place, signal] = max(
+                min((signals[row, signal] - means[signal]) * scales[signal], FARTHEST), -FARTHEST
+            )
+    return scaled
 
 
 @dataclass(frozen=True)
-class Matcher:
-    graph: Graph | None  # absent where there were too few clicks to learn from
+class Matcher(Stored):
+    weights: Array
+    signal_means: Array
+    signal_scales: Array
 
-    @classmethod
-    def load(cls, folder: Path) -> "Matcher":
-        return cls(Graph(folder / GRAPH_FILE) if (folder / GRAPH_FILE).is_file() else None)
+    def scaled(self, signals: Array, rows: Array) -> Array:
+        return _scaled(signals, rows, self.signal_means, self.signal_scales)
 
     def score(
-        self, query: Sequences, items: Sequences, signals: Array, habits: Habits, rough: Array
+        self, query: Array, terms: Terms, items: Array, signals: Array, habits: Habits, rough: Array
     ) -> Array:
-        """One query's candidates, as logits of the click.
+        """The candidates for the `query` rows, as logits of the click.
 
         Only the SHORTLIST with the highest `rough` scores are read. The rest count as poor ones of those.
         """
-        scores, best = np.zeros(len(signals), np.float32), top(rough, SHORTLIST)
-        if self.graph is not None and len(best) and len(query.rows):
-            shortlist = Sequences(*(part[best] for part in items))
-            inputs = matcher_inputs(query, shortlist, signals[best], habits.table)
-            read = self.graph(**{name: values[None] for name, values in inputs.items()})[0]
+        scores, best = np.zeros(len(items), np.float32), (-rough).argsort()[:SHORTLIST]
+        if len(best) and len(query):
+            texts = terms.query_text(query), terms.titles
+            read = run_matcher(
+                self.weights, habits.table, *texts, items[best], self.scaled(signals, best), False
+            )[0]
             scores[:] = np.sort(read)[len(read) // 10]
             scores[best] = read
         return scores

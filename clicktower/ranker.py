@@ -6,19 +6,18 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from clicktower.arrays import Array, top
+from clicktower.arrays import Array, top, unique
 from clicktower.blend import CLICKS, Blend, Candidates, rough_logits
 from clicktower.corrections import Corrections, Verdicts
 from clicktower.encoder import QueryEncoder
-from clicktower.features import each_term, log_ranks, neighbourhood, term_closeness
+from clicktower.features import each_term, log_ranks, neighbourhood, products, term_closeness
 from clicktower.lexical import Match
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser, tilt
 from clicktower.relevance import exact_and_near, exact_first, relevance
 from clicktower.selection import Selection, allowed
 from clicktower.synonyms import Synonyms
-from clicktower.terms import holding
-from clicktower.text import query_key, units
+from clicktower.text import query_key
 from clicktower.tokens import Tokenizer, Tokens
 from clicktower.users import Shopper
 from clicktower.vectors import VectorIndex
@@ -31,6 +30,8 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 DEPTH = 150
 # Where groups leave the page short, the sources go deeper, but not from beyond this.
 MAX_DEPTH = 4000
+# In a catalog with lists, hybrid search has the towers score this many times `depth` of BM25's best.
+HINTS = 7
 BLOCK = 256
 NOTHING = np.zeros(0, np.int64)
 
@@ -53,6 +54,7 @@ class Proposal:
     personal_heads: Array | None = None  # with a shopper; `near` then holds their items too
     among: Selection | None = None  # no source proposes any other item
     offered: Array | None = None  # the caller's own hits: candidates whatever the sources and the cut-off say
+    hints: Array | None = None  # where the towers only glanced at the catalog: what else they scored
 
 
 @dataclass(frozen=True)
@@ -97,17 +99,29 @@ class Ranker:
             texts = typed if mode == "bm25" else list(map(self.wording.speller, typed))
             tokens = self.tokenizer(texts)
             heads = np.zeros((len(texts), 0, 0)) if mode == "bm25" else self.encoder.encode(texts, tokens)
-            near = [NOTHING] * len(texts) if mode == "bm25" else self.vectors.search(heads, depth, among)
+            # Most of the towers' best items share words with the query, and the rest lie together.
+            glance = mode == "hybrid" and self.vectors.can_glance(among)
+            near = (
+                [NOTHING] * len(texts)
+                if mode == "bm25" or glance
+                else self.vectors.search(heads, depth, among)
+            )
             for query, span in enumerate(tokens.spans()):
                 keys = tokens.keys[span]
                 match, terms = self.wording.lexical.match(keys), self.wording.terms.of_query(keys)
-                matched, bm25 = (NOTHING, NOTHING) if mode == "dense" else match.search(depth, among)
+                matched, bm25, hints = NOTHING, NOTHING, None
+                if mode != "dense":
+                    matched, bm25 = match.search(depth * HINTS if glance else depth, among)
+                if glance:
+                    hints, matched, bm25 = matched, matched[:depth], bm25[:depth]
+                    (near[query],) = self.vectors.search(heads[query, None], depth, among, hints)
                 alone = each_term(keys, tokens.positions[span], len(terms))
                 proposal = Proposal(
                     *(typed[query], texts[query], terms, alone, depth, heads[query], near[query]),
                     *(match, matched, bm25),
                     among=among,
                     offered=offered,
+                    hints=hints,
                 )
                 yield self._personalise(proposal, shoppers[start + query]) if shoppers else proposal
 
@@ -121,17 +135,16 @@ class Ranker:
         if shopper is None or self.personaliser is None or not proposal.heads.any():
             return proposal
         heads = self.personaliser.heads(proposal.heads, shopper, self.vectors)
-        near = np.union1d(proposal.near, self.vectors.search(heads[None], proposal.depth, proposal.among)[0])
-        return replace(proposal, near=near, shopper=shopper, personal_heads=heads)
+        (own,) = self.vectors.search(heads[None], proposal.depth, proposal.among, proposal.hints)
+        return replace(proposal, near=unique(proposal.near, own), shopper=shopper, personal_heads=heads)
 
     def candidates(self, proposal: Proposal) -> Candidates:
         """The union of the three sources, with every source's opinion of every item."""
         remembered, counts = self.memory.recall(query_key(proposal.text), proposal.depth, proposal.among)
-        items = np.unique(np.concatenate([proposal.near, proposal.matched, remembered]))
-        if len(items):
-            items = np.union1d(items, self.memory.favourites[allowed(proposal.among, self.memory.favourites)])
-        if proposal.offered is not None:
-            items = np.union1d(items, proposal.offered)
+        sources = [proposal.near, proposal.matched, remembered]
+        if any(map(len, sources)):
+            sources.append(self.memory.favourites[allowed(proposal.among, self.memory.favourites)])
+        items = unique(*sources, NOTHING if proposal.offered is None else proposal.offered)
         clicks = np.zeros((len(items), len(CLICKS)), np.float32)
         clicks[items.searchsorted(remembered)] = counts
         vectors = self.vectors.reconstruct(items)
@@ -139,29 +152,29 @@ class Ranker:
         # The towers would take a word that is newer than they are for any other with a few of its letters.
         rarities, untrained = habits.column("rarity")[proposal.terms], habits.untrained[proposal.terms]
         trust = 1 - rarities[untrained].sum() / (rarities.sum() + 1e-9)
-        cosines = trust * (vectors @ proposal.heads.T).max(1)
+        cosines = trust * products(vectors, proposal.heads).max(1)
         signals, coverage = proposal.match.signals(items)
-        titles = terms.items(items)
-        features = np.column_stack([cosines, signals, np.log1p(self.memory.popularity[items])])
+        features = np.concatenate(
+            [cosines[:, None], signals, np.log1p(self.memory.popularity.take(items, 0))], 1
+        )
         rough = rough_logits(features)
-        matcher = self.wording.matcher.score(terms.queries(proposal.terms), titles, signals, habits, rough)
-        alone = units([proposal.corrected])[: len(proposal.terms)]
-        closeness = np.zeros((len(items), 0))
-        if alone:
-            closeness = vectors @ self.encoder.encode(alone, proposal.term_tokens).mean(1).T
-        held = holding(titles.rows, proposal.terms)
+        matcher = np.zeros(len(items), np.float32)
+        if self.wording.matcher:
+            matcher = self.wording.matcher.score(proposal.terms, terms, items, signals, habits, rough)
+        alone = self.encoder.encode_terms(proposal.corrected, proposal.term_tokens)
+        held, exact, near_miss = exact_and_near(proposal.terms, terms, items, habits)
         further = [
-            matcher,
-            log_ranks(np.column_stack([cosines, matcher])),
-            term_closeness(closeness * ~untrained, held, rarities),
+            np.array([matcher, log_ranks(cosines), log_ranks(matcher)]).T,
+            term_closeness(products(vectors, alone), held, rarities, untrained),
             neighbourhood(4 * cosines + 0.7 * matcher if matcher.any() else rough, vectors),
         ]
         return Candidates(
             items,
-            np.column_stack([features, *further]).astype(np.float32),
+            np.concatenate([features, *further], 1),
             clicks,
             np.where(clicks.any(1), np.inf, relevance(coverage, cosines, proposal.terms, habits)),
-            *exact_and_near(proposal.terms, titles, held, habits),
+            exact,
+            near_miss,
         )
 
     def lifts(self, proposal: Proposal, items: Array) -> Array:
@@ -247,4 +260,6 @@ class Ranker:
     def best_of_groups(self, items: Array, scores: Array) -> Array:
         """The place of each group's best item, best first."""
         order = top(scores, len(scores))
-        return order[np.sort(np.unique(self.groups[items[order]], return_index=True)[1])]
+        if len(unique(groups := self.groups[items[order]])) == len(order):
+            return order
+        return order[np.sort(np.unique(groups, return_index=True)[1])]

@@ -32,10 +32,10 @@ class Reader(Protocol):
 
 class BagReader:
     def __init__(self, towers: Path, mean: bool) -> None:
-        self.pool = partial(QueryTable.load(towers / TABLE).pool, mean=mean)
+        self.table, self.mean = QueryTable.load(towers / TABLE), mean
 
     def __call__(self, texts: Sequence[str], tokens: Tokens) -> tuple[dict[str, Array], Array]:
-        pooled = self.pool(tokens)
+        pooled = self.table.pool(tokens, self.mean)
         return {"pooled": pooled}, np.asarray(pooled.any(1))
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from clicktower.arrays import Array
-from clicktower.terms import BRAND, PADDING, Habits, Sequences, holding, pair_numbers
+from clicktower.kernels.overlap import overlaps
+from clicktower.terms import BRAND, Habits, Terms
 
 # Calibration may lower the cut-off from here. Any higher, it would cut synonyms that validation never met.
 HIGHEST_CUTOFF = 0.3
@@ -21,30 +22,26 @@ def relevance(coverage: Array, cosines: Array, query: Array, habits: Habits) -> 
     return coverage**2 + 2 * known**4 * np.maximum(cosines, 0)
 
 
-def exact_and_near(query: Array, items: Sequences, holds: Array, habits: Habits) -> tuple[Array, Array]:
-    """Which candidates are exactly what a query with a number or a brand names, and which are near misses.
+def exact_and_near(query: Array, terms: Terms, items: Array, habits: Habits) -> tuple[Array, Array, Array]:
+    """The query terms that each item holds, as bits; which items are exact; which near misses.
 
     An exact one has every term of the query. A near miss has another number in place of one that was asked
-    for, or another brand. `holds` says which of the query's terms each candidate has.
+    for, or another brand than the one that the query names.
     """
-    exact, near = np.asarray(holds.all(1)), np.zeros(len(holds), bool)
-    if not len(query) or not exact.any():
-        return near, near
-    matched = (query[:, None, None] == items.rows).any(0)
     is_number = habits.column("number")
-    if (numbers := is_number[query] > 0).any():
+    held, in_run, in_brand, other_number, other_brand = overlaps(query, terms.titles, items, is_number, BRAND)
+    exact, near = held == (1 << len(query)) - 1, np.zeros(len(items), bool)
+    if not len(query) or not exact.any():
+        return held, near, near
+    if numbers := sum(1 << place for place, flag in enumerate(is_number[query].tolist()) if flag):
         # 5W-30 is not 10W-30 in a 5 litre can, so a number must keep the neighbours that any item gives it.
-        pairs = pair_numbers(query)[:-1][numbers[:-1] | numbers[1:]]
-        kept = holding(pair_numbers(items.rows), pairs).sum(1) + holds[:, numbers].sum(1)
+        kept = np.bitwise_count(in_run & (numbers | numbers << 1)) + np.bitwise_count(held & numbers)
         short = kept < kept[exact].max()
         exact &= ~short
-        near |= short & ((is_number[items.rows] > 0) & ~matched).any(1)
-    in_brand = (items.parts == BRAND) & (items.rows != PADDING)
-    named = exact & in_brand.any(1) & ~(in_brand & ~matched).any(1)
-    if named.any():
-        brand = np.isin(query, items.rows[named][in_brand[named]])
-        near |= in_brand.any(1) & ~holds[:, brand].all(1)
-    return exact, near & ~exact
+        near |= short & (other_number > 0)
+    if in_brand.any() and (brand := np.bitwise_or.reduce(in_brand[exact & (other_brand == 0)])):
+        near |= (in_brand | other_brand > 0) & (held & brand != brand)
+    return held, exact, near & ~exact
 
 
 def exact_first(scores: Array, exact: Array, near: Array) -> Array:

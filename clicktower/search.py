@@ -1,7 +1,9 @@
 """Searching a release from Python."""
 
+import itertools
 import json
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from clicktower import release
-from clicktower.arrays import Array, find
+from clicktower.arrays import Array, find, touch
 from clicktower.blend import Blend
 from clicktower.blocking import BlockList
 from clicktower.catalog import Catalog
@@ -20,6 +22,7 @@ from clicktower.encoder import QueryEncoder
 from clicktower.errors import InputError
 from clicktower.explanation import explain
 from clicktower.filters import Fields, Filters, Selector
+from clicktower.kernels.cells import join_cells
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser
 from clicktower.ranker import DEPTH, MODES, Mode, Ranker
@@ -33,6 +36,9 @@ from clicktower.wording import Wording
 from clicktower.workspace import Workspace
 
 MAX_K = 1000
+# A searcher that has been called so often is there to stay.
+PRELOAD_AFTER = 5
+ID_AND_TITLE = np.arange(2)
 
 
 class Result(dict[str, Any]):
@@ -73,6 +79,7 @@ class Searcher:
     ) -> None:
         """`verified` is the release's id, from a caller that has checked its files."""
         self.release = verified or release.verify(folder, remembered_checksum)
+        self._calls = itertools.count()
         self._catalog = Catalog.load(folder / release.CATALOG)
         personal = (folder / release.USERS).is_dir()
         self._users = Users.load(folder / release.USERS) if personal else None
@@ -106,6 +113,22 @@ class Searcher:
                 f"{folder} holds no published release. Run `clicktower run` in a workspace first."
             )
         return cls(registry.folder / live, BlockList(registry.folder))
+
+    def preload(self) -> None:
+        """Bring the release's large files into memory, so that searches wait for no disk or page fault.
+
+        After its first few searches, a searcher does this by itself in the background.
+        """
+        ranker, wording = self._ranker, self._ranker.wording
+        for part in (
+            self._catalog,
+            wording.lexical,
+            wording.terms,
+            ranker.memory,
+            ranker.encoder.read,
+            ranker.vectors,
+        ):
+            touch(part)
 
     def __len__(self) -> int:
         return len(self._catalog)
@@ -152,10 +175,15 @@ class Searcher:
         return self._ranker if cutoff else replace(self._ranker, cutoff=0.0)
 
     def _results(self, items: Array, scores: Array) -> list[Result]:
-        cells = self._catalog.cells
+        catalog = self._catalog
+        places = items.astype(int)[:, None] * len(catalog.columns) + ID_AND_TITLE
+        joined, ends = join_cells(catalog.text, catalog.offsets, places.ravel())
+        text, bounds = str(joined.data, "utf-8"), ends.tolist()
         return [
-            Result(item_id=item_id, title=title, score=score)
-            for item_id, title, score in zip(cells(items, 0), cells(items, 1), scores.tolist(), strict=True)
+            Result(item_id=text[start:middle], title=text[middle:end], score=score)
+            for start, middle, end, score in zip(
+                bounds[::2], bounds[1::2], bounds[2::2], scores.tolist(), strict=False
+            )
         ]
 
     def search(
@@ -195,6 +223,8 @@ class Searcher:
             raise InputError(f"mode is {mode!r}; expected one of {', '.join(MODES)}.")
         _check_k(k)
         shoppers, among = self._shoppers(queries, users, recent), self._selector(filters)
+        if next(self._calls) == PRELOAD_AFTER:
+            threading.Thread(target=self.preload, name="preload", daemon=True).start()
         ranked = self._ranking(cutoff).rank(queries, k, mode, shoppers, among)
         return (self._results(items, scores) for items, scores in ranked)
 

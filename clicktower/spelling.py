@@ -24,12 +24,14 @@ EDIT_COST, FIRST_LETTER_COST, SPLIT_COST = 3.5, 2.0, 2.0
 # The same for leaving the word alone. The longer it is, the less likely it is near another by chance.
 UNKNOWN_COST, UNKNOWN_LETTER_COST = 13.0, 0.3
 
-_RUN = re.compile(rf"[^\W_{CHARACTERS}]+")
+# A run of the letters a to z. One that touches a digit is part of a model number, and is left out.
+PLAIN_WORD = re.compile(rf"[a-z](?<![^\W_{CHARACTERS}].)[a-z]*+(?![^\W_{CHARACTERS}])")
 
 
-def plain_words(folded: str) -> Iterator[re.Match[str]]:
-    """The runs of letters a to z. One that touches a digit is part of a model number, and is left out."""
-    return (run for run in _RUN.finditer(folded) if run[0].isascii() and run[0].isalpha())
+def _letter_sets(letters: Array) -> Array:
+    """For each word of a line of ASCII, a bit for each of its letters. The spaces share the lowest."""
+    starts = np.append(0, np.flatnonzero(letters == ord(" ")))[: len(letters)]
+    return np.bitwise_or.reduceat(np.uint32(1) << (letters & 31), starts) >> 1
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,20 @@ class Dictionary(Stored):
     def _words(self) -> list[str]:
         return self.letters.tobytes().decode().split()
 
+    @cached_property
+    def _letter_sets(self) -> Array:
+        return _letter_sets(self.letters)
+
     def near(self, word: str) -> Iterator[tuple[str, int]]:
         """The nearest words, each with its number of edits."""
         edits = 1 if len(word) < 8 else 2 if len(word) < 12 else 3
         start, end = self.offsets.take([len(word) - edits, len(word) + edits + 1], mode="clip")
+        # An edit takes one letter out of a word's set at most, and puts one in.
+        own, sets = _letter_sets(np.frombuffer(word.encode(), np.uint8)), self._letter_sets[start:end]
+        alike = np.maximum(np.bitwise_count(sets & ~own), np.bitwise_count(own & ~sets)) <= edits
+        others = [self._words[place] for place in (start + np.flatnonzero(alike)).tolist()]
         for other, distance, _ in process.extract(
-            word, self._words[start:end], scorer=OSA.distance, score_cutoff=edits, limit=SUGGESTIONS
+            word, others, scorer=OSA.distance, score_cutoff=edits, limit=SUGGESTIONS
         ):
             # Short words are often one letter from another real word: rake and race, elder and welder.
             replaced = len(other) == len(word) and sorted(other) != sorted(word)
@@ -83,7 +93,7 @@ class Speller:
     def corrections(self, query: str) -> list[tuple[int, int, str]]:
         """Spans of the folded query, in order, and what replaces each."""
         text = fold(query)
-        words = list(plain_words(text))[:MAX_WORDS]
+        words = list(PLAIN_WORD.finditer(text))[:MAX_WORDS]
         holders = [self._holders(word[0]) for word in words]
         edits: list[tuple[int, int, str]] = []
         for place, word in enumerate(words):

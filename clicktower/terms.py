@@ -1,17 +1,15 @@
 """Titles and queries as sequences of terms, in their order, and what clicks say about each term."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from clicktower.arrays import Array, Stored, find
-from clicktower.tokens import TERMS, kinds_of
+from clicktower.tokens import is_term
 
 # Rows of the term tables. The terms themselves follow these two.
 PADDING, UNKNOWN, FIRST_TERM = 0, 1, 2
 MAX_QUERY_TERMS = 16
-_IS_TERM = np.isin(np.arange(16), TERMS)
 # Where in an item a term stands.
 TITLE, BRAND, CATEGORY = 0, 1, 2
 
@@ -40,56 +38,42 @@ class Habits(Stored):
         return self.table[:, HABITS.index(name)]
 
 
-class Sequences(NamedTuple):
-    """Texts of any leading shape, padded to one length."""
-
-    rows: Array
-    bonds: Array  # shape (..., length, 2): how firmly each term and the next belong together, seen from each
-    parts: Array  # TITLE, BRAND or CATEGORY
-
-
 @dataclass(frozen=True)
 class Terms(Stored):
     keys: Array  # sorted; key i has row FIRST_TERM + i
     pairs: Array  # sorted; two rows that follow each other in several items, as one number
+    # How firmly the two belong together, seen from each, in 255ths.
     pair_bonds: Array  # shape (pairs + 1, 2); the last is for every other pair
-    offsets: Array  # of each item in the three below, which end in one place of padding
+    offsets: Array  # of each item in the three below
     rows: Array
-    bonds: Array  # places in `pair_bonds`
-    parts: Array
+    bonds: Array  # shape (terms, 2): of each term with the next
+    parts: Array  # TITLE, BRAND or CATEGORY
+
+    @property
+    def titles(self) -> tuple[Array, Array, Array, Array]:
+        return self.offsets, self.rows, self.bonds, self.parts
 
     def rows_of(self, keys: Array) -> Array:
         places, found = find(self.keys, keys)
-        return np.where(found, places + FIRST_TERM, UNKNOWN)
+        return np.where(found, places + FIRST_TERM, UNKNOWN).astype(np.int32)
 
     def of_query(self, keys: Array) -> Array:
         """The rows of the terms among one query's tokens."""
-        return self.rows_of(keys[_IS_TERM[kinds_of(keys)]][:MAX_QUERY_TERMS])
+        return self.rows_of(keys[is_term(keys)][:MAX_QUERY_TERMS])
 
-    def queries(self, rows: Array) -> Sequences:
-        bonds = self.pair_bonds[pair_places(self.pairs, rows)]
-        return Sequences(rows, bonds, np.zeros(rows.shape, np.uint8))
-
-    def items(self, items: Array) -> Sequences:
-        starts, ends = self.offsets[items][..., None], self.offsets[items + 1][..., None]
-        places = starts + np.arange((ends - starts).max(initial=1))
-        places[places >= ends] = -1
-        return Sequences(self.rows[places], self.pair_bonds.take(self.bonds[places], 0), self.parts[places])
-
-
-def holding(texts: Array, wanted: Array) -> Array:
-    """Shape (texts, wanted): whether each text, a row of numbers, has each wanted number."""
-    # NumPy compares and reduces many times faster along the long axes.
-    return (wanted.astype(texts.dtype)[:, None, None] == np.ascontiguousarray(texts.T)).any(1).T
+    def query_text(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """One query, in the form of `titles`."""
+        bonds = bonds_of(self.pairs, self.pair_bonds, rows)
+        return np.array([0, len(rows)]), rows, bonds, np.zeros(len(rows), np.uint8)
 
 
 def pair_numbers(rows: Array) -> Array:
-    """Each row with the one after it along the last axis, as one number. Padding follows the last."""
+    """Each row with the one after it, as one number. Padding follows the last."""
     numbers = rows.astype(np.int64) << 32
-    numbers[..., :-1] |= rows[..., 1:]
+    numbers[:-1] |= rows[1:]
     return numbers
 
 
-def pair_places(pairs: Array, rows: Array) -> Array:
-    places, found = find(pairs, pair_numbers(rows).ravel())
-    return np.where(found, places, len(pairs)).reshape(rows.shape)
+def bonds_of(pairs: Array, pair_bonds: Array, rows: Array) -> Array:
+    places, found = find(pairs, pair_numbers(rows))
+    return pair_bonds.take(np.where(found, places, len(pairs)), 0)

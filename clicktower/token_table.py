@@ -17,14 +17,11 @@ class QueryTable(Stored):
 
     def pool(self, tokens: Tokens, mean: bool = False) -> Array:
         """Shape (queries, width): the weighted sum, or mean, of each query's distinct rows."""
+        from clicktower.kernels.halves import VALUES, sum_distinct  # training only writes the table
+
         places, known = find(self.keys, tokens.keys)
-        pooled = np.zeros((len(tokens.offsets) - 1, self.vectors.shape[1]), np.float32)
-        for query, span in enumerate(tokens.spans()):
-            rows = np.unique(self.rows[places[span][known[span]]])
-            pooled[query] = self.weights[rows] @ self.vectors[rows].astype(np.float32)
-            if mean:
-                pooled[query] /= max(len(rows), 1)
-        return pooled
+        rows = np.where(known, self.rows[places], -1) if len(self.rows) else np.full(len(known), -1, np.int32)
+        return sum_distinct(self.vectors.view(np.uint16), VALUES, self.weights, tokens.offsets, rows, mean)
 
     def pool_words(self, tokens: Tokens) -> tuple[Array, Array]:
         """The same for each word, of shape (queries, words, width), and how many words each query has.

@@ -6,6 +6,7 @@ units written together comes from their own hashes by array arithmetic, and `sk-
 
 import itertools
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,7 +15,7 @@ from functools import cache, lru_cache
 import numpy as np
 import Stemmer
 
-from clicktower.arrays import Array, Stored, offsets_of, rough_order
+from clicktower.arrays import Array, Stored, offsets_of, read_only
 from clicktower.text import CHARACTERS, END_OF_TEXT, code_points, fold, units
 
 
@@ -40,7 +41,9 @@ _ONE_TO_TEN = ("one", "two", "three", "four", "five", "six", "seven", "eight", "
 _NUMBER_WORDS = {word: str(value) for value, word in enumerate(_ONE_TO_TEN, 1)}
 BASE = 0x9E3779B97F4A7C15
 _MASK = 2**64 - 1
-_END = 15
+END = 15  # in place of a kind, for END_OF_TEXT
+_NO_WORDS = np.zeros(0, np.int64), np.zeros(0, np.uint64)
+_STEMMER, _STEMMING = Stemmer.Stemmer("english", 0), threading.Lock()
 _IS_CHARACTER = re.compile(f"[{CHARACTERS}]").match
 
 
@@ -51,14 +54,17 @@ def text_hash(text: str) -> int:
     return value
 
 
-def keys_of(hashes: Array, kinds: Array | int) -> Array:
-    return (hashes * np.uint64(BASE)) >> np.uint64(64 - KIND_SHIFT) | np.uint64(kinds) << np.uint64(
-        KIND_SHIFT
-    )
+def key_of(hashed: int, kind: int) -> int:
+    return (hashed * BASE & _MASK) >> 64 - KIND_SHIFT | kind << KIND_SHIFT
 
 
 def kinds_of(keys: Array) -> Array:
     return (keys >> np.uint64(KIND_SHIFT)).astype(np.uint8)
+
+
+def is_term(keys: Array) -> Array:
+    """The terms' kinds come first."""
+    return keys < np.uint64(len(TERMS) << KIND_SHIFT)
 
 
 @cache
@@ -72,14 +78,14 @@ def _describe(unit: str) -> tuple[tuple[int, ...], str]:
     """Kind, first code point, hash and shift as written, the same of the stem; then what has the trigrams."""
     stem, kind = unit, Kind.NUMBER
     if unit == END_OF_TEXT:
-        return (_END, 0, 0, 0, 0, 0), ""
+        return (END, 0, 0, 0, 0, 0), ""
     if _IS_CHARACTER(unit):
         kind = Kind.CHARACTER
     elif unit[0].isdigit() or unit in _NUMBER_WORDS:
         stem = unit = _NUMBER_WORDS.get(unit, unit.replace(",", ""))
     else:
-        # A Stemmer must not be shared between threads, and costs little to make.
-        stem, kind = Stemmer.Stemmer("english", 0).stemWord(unit), Kind.STEM
+        with _STEMMING:  # a Stemmer must not be used by two threads at once
+            stem, kind = _STEMMER.stemWord(unit), Kind.STEM
     written = (text_hash(unit), _shift(len(unit)))
     stemmed = written if stem == unit else (text_hash(stem), _shift(len(stem)))
     return (kind, ord(unit[0]), *written, *stemmed), f"#{unit}#" if kind == Kind.STEM else ""
@@ -93,7 +99,7 @@ def latin_key(kind: Kind, *words: str) -> np.uint64:
         _, _, *written, stem, stem_shift = _describe(word)[0]
         value, shift = (stem, stem_shift) if place == len(words) else written
         hashed = (hashed * shift + value) & _MASK
-    return keys_of(np.array([hashed], np.uint64), _describe(words[0])[0][0] if kind == Kind.STEM else kind)[0]
+    return np.uint64(key_of(hashed, _describe(words[0])[0][0] if kind == Kind.STEM else kind))
 
 
 @dataclass(frozen=True)
@@ -115,11 +121,9 @@ class UnitTable:
         described = list(map(_describe, distinct))
         rows, marked = [row for row, _ in described], [word for _, word in described]
         self.rows = np.fromiter(itertools.chain.from_iterable(rows), np.uint64).reshape(-1, 6)
-        codes = code_points("".join(marked)).astype(np.uint64)
-        # Those of unit i start at starts[i]. The two that straddle the next unit go unused.
-        self.trigrams = keys_of((codes[:-2] * BASE + codes[1:-1]) * BASE + codes[2:], Kind.TRIGRAM)
-        lengths = np.fromiter(map(len, marked), int, len(marked))
-        self.starts, self.counts = lengths.cumsum() - lengths, np.maximum(lengths - 2, 0)
+        # What unit i's trigrams are cut from is letters[starts[i]:starts[i + 1]].
+        self.letters = code_points("".join(marked)).astype(np.uint64)
+        self.starts = np.array([0, *itertools.accumulate(map(len, marked))])
 
 
 @dataclass(frozen=True)
@@ -138,63 +142,15 @@ class Tokenizer(Stored):
         if cut is None:
             return self.of_units(UnitTable(numbers), unit)
         words = [[word for word in cut(fold(text)) if 1 < len(word) <= MAX_WORD_CHARACTERS] for text in texts]
-        owners = np.repeat(np.arange(len(texts)), [len(found) for found in words])
+        offsets = offsets_of(np.array([len(found) for found in words], int))
         hashes = np.array([text_hash(word) for found in words for word in found], np.uint64)
-        return self.of_units(UnitTable(numbers), unit, (owners, hashes))
+        return self.of_units(UnitTable(numbers), unit, (offsets, hashes))
 
-    def of_units(self, table: UnitTable, unit: Array, words: tuple[Array, Array] | None = None) -> Tokens:
-        """From the texts' units as rows of the table and, for titles, the text and the hash of each word."""
-        kind, code, written, written_shift, stem, stem_shift = table.rows.take(unit, axis=0).T.copy()
-        is_end, is_character, is_number = kind == _END, kind == Kind.CHARACTER, kind == Kind.NUMBER
-        is_latin = ~(is_end | is_character)
-        starts = np.concatenate([[0], np.flatnonzero(is_end) + 1])
-        places: list[Array] = []
-        keys: list[Array] = []
+    def of_units(self, table: UnitTable, unit: Array, words: tuple[Array, Array] = _NO_WORDS) -> Tokens:
+        """From the texts' units as rows of the table and, for titles, their words' offsets and hashes."""
+        # Stages that only pass tokens on are spared numba's start.
+        from clicktower.kernels.tokens import make_tokens
 
-        def add(token_kind: Array | int, hashes: Array, where: Array) -> None:
-            places.append(np.flatnonzero(where))
-            keys.append(keys_of(hashes, token_kind).take(places[-1]))
-
-        add(kind, stem, ~is_end)
-
-        counts = table.counts.take(unit)
-        places.append(np.repeat(np.arange(len(unit)), counts))
-        shifts = table.starts.take(unit) - offsets_of(counts)[:-1]
-        keys.append(table.trigrams.take(shifts.take(places[-1]) + np.arange(len(places[-1]))))
-
-        # Two numbers in a row are kept apart: 1/2 is not 12.
-        written = written + np.append(is_number[:-1] & is_number[1:], False)[: len(unit)] * np.uint64(2**40)
-        two = written[:-1] * stem_shift[1:] + stem[1:]
-        three = (written[:-2] * written_shift[1:-1] + written[1:-1]) * stem_shift[2:] + stem[2:]
-        both_latin = is_latin[:-1] & is_latin[1:]
-        add(Kind.PAIR, two, ~(is_end[:-1] | is_end[1:] | both_latin))
-        add(Kind.JOINED, stem, is_latin & ~is_number)
-        add(Kind.JOINED, two, both_latin)
-        add(
-            Kind.JOINED,
-            three,
-            both_latin[:-1] & both_latin[1:] & (is_number[:-2] | is_number[1:-1] | is_number[2:]),
-        )
-
-        in_table = (code >= FIRST_SOUND) & (code <= LAST_SOUND)
-        sound = self.sounds[np.where(in_table, code - FIRST_SOUND, 0)] * in_table
-        spoken = sound > 0
-        add(Kind.SOUND, sound, spoken)
-        add(Kind.SOUND_PAIR, sound[:-1] * np.uint64(BASE**7 & _MASK) + sound[1:], spoken[:-1] & spoken[1:])
-
-        if words is None:
-            word, whole = code, is_character
-            for extra in range(1, MAX_WORD_CHARACTERS):
-                word, whole = word[:-1] * np.uint64(BASE) + code[extra:], whole[:-1] & is_character[extra:]
-                add(Kind.WORD, word, whole)
-        else:
-            places.append(starts[words[0]])
-            keys.append(keys_of(words[1], Kind.WORD))
-
-        place = np.concatenate(places)
-        order = rough_order((place << 32).view(np.uint64))
-        place = place.take(order)
-        offsets = place.searchsorted(starts)
         return Tokens(
-            offsets, np.concatenate(keys).take(order), place - np.repeat(starts[:-1], np.diff(offsets))
+            *make_tokens(table.rows, table.starts, table.letters, read_only(self.sounds), unit, *words)
         )

@@ -2,87 +2,95 @@
 
 import importlib.util
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from clicktower.arrays import Array, find, offsets_of, rough_order
+from clicktower.arrays import Array, read_only
+from clicktower.kernels import kernel
+from clicktower.kernels.hashing import home_row, new_table, row_of
+from clicktower.kernels.lanes import prefetch
 from clicktower.tasks.chinese import load_jieba
 from clicktower.text import code_points
 from clicktower.tokens import BASE
 from clicktower.words import FIRST_HAN, LAST_HAN
 
+_BASE = np.uint64(BASE)
+# A value's lowest bit says that longer words begin so. The bits above are the word's place in `chances`.
+_GOES_ON, _PLACE = np.uint64(1), np.uint64(1)
+
+
+@kernel
+def _enter(table: Array, codes: Array, lengths: Array, places: Array) -> None:
+    """Each word and each beginning of one, by its hash."""
+    start = 0
+    for word, length in enumerate(lengths):
+        hashed = np.uint64(0)
+        for place in range(start, start + length):
+            hashed = hashed * _BASE + codes[place]
+            row = row_of(table, hashed)
+            table[row, 0] = hashed
+            if place + 1 < start + length:
+                table[row, 1] |= _GOES_ON
+            else:
+                table[row, 1] = table[row, 1] & _GOES_ON | np.uint64(places[word]) << _PLACE
+        start += length
+
+
+@kernel
+def _cut(table: Array, chances: Array, unknown: float, text: Array) -> tuple[Array, Array, Array]:
+    # From each character: the log chance of the best cut to its run's end, and the first word of that cut.
+    best, sizes, hashes = (
+        np.zeros(len(text) + 1),
+        np.ones(len(text), np.int64),
+        np.empty(len(text), np.uint64),
+    )
+    end = len(text)
+    for start in range(len(text) - 1, -1, -1):
+        if start >= 12:
+            prefetch(table, 2 * np.int64(home_row(table, text[start - 12] * _BASE + text[start - 11])))
+        if not FIRST_HAN <= text[start] <= LAST_HAN:
+            end = start
+            continue
+        hashed, highest = np.uint64(0), -np.inf
+        for last in range(start, end):
+            hashed = hashed * _BASE + text[last]
+            value = table[row_of(table, hashed), 1]
+            chance = chances[value >> _PLACE] + best[last + 1]
+            if chance >= highest and chance > -np.inf:  # of equally good words the longest wins
+                highest, sizes[start], hashes[start] = chance, last + 1 - start, hashed
+            if not value & _GOES_ON:
+                break
+        # A character that is no word stands alone only where no word starts.
+        best[start] = highest if highest > -np.inf else unknown + best[start + 1]
+    starts, count, start = np.empty(len(text), np.int64), 0, 0
+    while start < len(text):
+        size = sizes[start]
+        starts[count], sizes[count], hashes[count] = start, size, hashes[start]
+        count, start = count + (size > 1), start + size
+    return starts[:count], sizes[:count], hashes[:count]
+
 
 class Lexicon:
-    def __init__(self, words: Sequence[str], counts: Array, total: int) -> None:
+    def __init__(self, words: pa.Array, counts: Array, total: int) -> None:
         """A count of 0 is no word."""
         values, value_of_word = np.unique(counts, return_inverse=True)
         # The very arithmetic of jieba, since rounding settles its ties.
         logs = [math.log(value) - math.log(total) if value else -math.inf for value in values.tolist()]
-        self.unknown, chances = -math.log(total), np.array(logs)[value_of_word]
-        # For each length: the sorted hashes of words and their beginnings, and each one's log chance.
-        self.levels: list[tuple[Array, Array]] = []
-        codes, lengths = code_points("".join(words)), np.fromiter(map(len, words), int, len(words))
-        starts, hashes = offsets_of(lengths)[:-1], np.zeros(len(words), np.uint64)
-        while len(starts) or len(self.levels) < 2:
-            hashes = hashes * np.uint64(BASE) + codes[starts + len(self.levels)]
-            keys, places = np.unique(hashes, return_inverse=True)
-            known, longer = np.full(len(keys), -np.inf), lengths > len(self.levels) + 1
-            known[places[~longer]] = chances[~longer]
-            self.levels.append((keys, known))
-            starts, hashes, lengths, chances = (part[longer] for part in (starts, hashes, lengths, chances))
-        self.characters = np.full(LAST_HAN + 1, -np.inf)
-        keys, known = self.levels[0]
-        self.characters[keys[keys <= LAST_HAN]] = known[keys <= LAST_HAN]
-
-    def _longer_words(self, codes: Array, left: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """For each length from 2: the start, end, log chance and hash of every word that fits in its run."""
-        starts, hashes = np.arange(len(codes)), codes.astype(np.uint64)
-        for length, (keys, chances) in enumerate(self.levels[1:], 2):
-            fits = left[starts] >= length
-            starts = starts[fits]
-            hashes = hashes[fits] * np.uint64(BASE) + codes[starts + (length - 1)]
-            order = rough_order(hashes)  # searching in order is several times quicker
-            hashes = hashes[order]
-            places, found = find(keys, hashes)
-            starts, hashes, chance = starts[order[found]], hashes[found], chances[places[found]]
-            words = np.flatnonzero(chance > -np.inf)
-            yield starts[words], starts[words] + length, chance[words], hashes[words]
+        self.unknown, self.chances = -math.log(total), np.array([-math.inf, *logs])
+        lengths = pc.utf8_length(words).to_numpy().astype(np.int64)
+        whole = pc.binary_join(pa.ListArray.from_arrays([0, len(words)], words), "")[0].as_py()
+        self.table = new_table(int(lengths.sum()) - len(words) + min(len(words), 2**17))
+        _enter(self.table, code_points(whole), lengths, value_of_word + 1)
 
     def cut(self, text: Array) -> tuple[Array, Array, Array]:
         """The start, length and hash of each word of two characters or more in these code points."""
-        han = np.flatnonzero((text >= FIRST_HAN) & (text <= LAST_HAN))
-        codes, each = text[han], np.arange(len(han))
-        firsts = np.flatnonzero(np.diff(han, prepend=-2) > 1)
-        sizes = np.diff(firsts, append=len(han))
-        left = (np.repeat(firsts + sizes, sizes) - each).astype(np.int16)  # of its run, itself included
-        starts, ends, chances, hashes = map(
-            np.concatenate, zip(*self._longer_words(codes, left), strict=True)
-        )
-        # A character that is no word stands alone only where no word starts.
-        alone, fallback = self.characters[codes], np.full(len(han), self.unknown)
-        fallback[starts] = -np.inf
-        alone = np.where(alone > -np.inf, alone, fallback)
-
-        # The log chance of the best cut from each character to its run's end. The last entry is past any end.
-        best = np.zeros(len(han) + 1)
-        following = np.where(ends - starts == left[starts], len(han), ends)
-        for characters, words in zip(_by_value(left, left), _by_value(left[starts], left), strict=True):
-            best[characters] = alone[characters] + (best[characters + 1] if left[characters[0]] > 1 else 0)
-            np.maximum.at(best, starts[words], chances[words] + best[following[words]])
-        # Of equally good words the longest wins, which is the latest in the list.
-        winners, chosen = np.flatnonzero(chances + best[following] == best[starts]), np.full(len(han), -1)
-        np.maximum.at(chosen, starts[winners], winners)
-
-        steps, reached = np.append(ends - starts, 1)[chosen], np.zeros(len(han), bool)
-        while len(firsts):
-            reached[firsts] = True
-            firsts = (firsts + steps[firsts])[steps[firsts] < left[firsts]]
-        found = np.flatnonzero(reached & (chosen >= 0))
-        return han[found], steps[found], hashes[chosen[found]]
+        return _cut(self.table, self.chances, self.unknown, read_only(text))
 
     def split(self, runs: Sequence[str]) -> list[list[str]]:
         """All the words of each run of Chinese characters."""
@@ -94,19 +102,15 @@ class Lexicon:
         return [run.split() for run in "\n".join(words).split(" ")][: len(runs)]
 
 
-def _by_value(values: Array, highest_of: Array) -> list[Array]:
-    """The places of the 1s, of the 2s, and so on."""
-    counts = np.bincount(values, minlength=highest_of.max(initial=0) + 1)
-    return np.split(np.argsort(values, kind="stable"), counts.cumsum())[1:-1]
-
-
 @lru_cache(maxsize=2)
 def make_lexicon(user_words: str = "") -> Lexicon:
     """`user_words` is the text of a jieba user dictionary."""
     if user_words:  # jieba decides the count of a word that is given none
         cutter = load_jieba(user_words)
         return Lexicon(
-            [*filter(None, cutter.FREQ)], np.array([n for w, n in cutter.FREQ.items() if w]), cutter.total
+            pa.array(filter(None, cutter.FREQ)),
+            np.array([n for w, n in cutter.FREQ.items() if w]),
+            cutter.total,
         )
     # jieba itself takes most of a second to start.
     spec = importlib.util.find_spec("jieba")
@@ -117,4 +121,4 @@ def make_lexicon(user_words: str = "") -> Lexicon:
         pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
     )
     counts = table["count"].to_numpy()
-    return Lexicon(table["word"].to_pylist(), counts, int(counts.sum()))
+    return Lexicon(table["word"].combine_chunks(), counts, int(counts.sum()))

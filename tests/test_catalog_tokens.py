@@ -48,7 +48,7 @@ def test_any_dictionary_cuts_as_in_jieba_ties_included(counts, runs):
     jieba = type(load_jieba(""))()
     jieba.FREQ = {word[:end]: 0 for word in counts for end in range(1, len(word))} | counts
     jieba.total, jieba.initialized = sum(counts.values()) + 1, True
-    lexicon = Lexicon(list(counts), np.array(list(counts.values())), jieba.total)
+    lexicon = Lexicon(pa.array(counts.keys()), np.array(list(counts.values())), jieba.total)
     assert lexicon.split(runs) == [jieba.lcut(run, HMM=False) for run in runs]
 
 
@@ -63,13 +63,12 @@ def test_a_shops_dictionary_adds_and_removes_words():
 
 @given(st.lists(st.lists(st.integers(0, 5), max_size=8), min_size=1, max_size=7))
 def test_a_bag_has_each_known_row_once_at_its_first_place(texts):
-    rows, tokens = np.array([2, -1, 0, 2, 1, 3], np.int32), np.array([t for text in texts for t in text], int)
+    rows, tokens = (
+        np.array([2, -1, 0, 2, 1, 3], np.int32),
+        np.array([t for text in texts for t in text], np.int32),
+    )
     places = np.array([place for text in texts for place in range(len(text))], np.uint8)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(vocabulary, "BLOCK", 3)
-        bags = vocabulary.distinct_rows(
-            Texts(offsets_of(np.array(list(map(len, texts)))), tokens, places), rows
-        )
+    bags = vocabulary.distinct_rows(Texts(offsets_of(np.array(list(map(len, texts)))), tokens, places), rows)
     for number, text in enumerate(texts):
         bag, known = bags.take(np.array([number])), rows[text].tolist()
         assert bag.tokens.tolist() == [row for row in dict.fromkeys(known) if row >= 0]

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shops import ids
 
-from clicktower import Searcher, blocking, narrowing
+from clicktower import Searcher, blocking
 from clicktower.cli.main import main
 from clicktower.errors import InputError
 from clicktower.filters import Fields
@@ -103,16 +103,19 @@ def test_a_size_is_not_read_as_yes():
     assert Fields.of(pack_catalog(table)).matching("size", ["y"]).tolist() == [1]
 
 
-@pytest.mark.parametrize("layout", ["Flat", "PQ8x4fs,Refine(SQ8)"])
+@pytest.mark.parametrize("layout", ["Flat", "PQ8x4fs,Refine(SQ8)", "IVF6,PQ8x4fs,Refine(SQ8)"])
 @pytest.mark.parametrize("scored", [0, 2000])
 def test_faiss_finds_the_best_selected_items_even_far_from_the_query(layout, scored, monkeypatch):
-    monkeypatch.setattr(narrowing, "MAX_SCORED_ITEMS", scored)
+    monkeypatch.setattr("clicktower.vectors.MAX_SCORED_ITEMS", scored)
     vectors = np.random.default_rng(0).normal(size=(3000, 16)).astype(np.float32)
     vectors[:, 0] += np.where(np.arange(3000) < 1500, 8, -8)
-    index = VectorIndex(faiss.index_factory(16, layout, faiss.METRIC_INNER_PRODUCT))
-    index.index.train(vectors[::4])
-    index.index.add(vectors)
-    index.tune({"k_factor_rf": 8} if "Refine" in layout else {})
+    built = faiss.index_factory(16, layout, faiss.METRIC_INNER_PRODUCT)
+    built.train(vectors[::4])
+    built.add(vectors)
+    index = VectorIndex(built)
+    index.tune(
+        ({"k_factor_rf": 8} if "Refine" in layout else {}) | ({"nprobe": 6} if "IVF" in layout else {})
+    )
     [found] = index.search(vectors[None, :1], 20, Selection(np.arange(3000) >= 1500))
     best = 1500 + np.argsort(-vectors[1500:] @ vectors[0])[:20]
     assert len(found) == 20

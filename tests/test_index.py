@@ -1,11 +1,16 @@
 import math
+import shutil
 import tracemalloc
+from itertools import product
 
 import faiss
 import numpy as np
 import pyarrow as pa
 import pytest
+from shops import ids
 
+from clicktower import Searcher
+from clicktower.registry import Registry
 from clicktower.settings import Index
 from clicktower.tasks.chinese import make_tokenizer
 from clicktower.tasks.index import vectors as building
@@ -44,9 +49,11 @@ def test_a_small_catalog_is_searched_exactly(count, tmp_path, capfd):
     assert VectorIndex.load(tmp_path).search(queries[:, None], 1000)[0].tolist() == list(range(count))
 
 
-@pytest.mark.parametrize(("coarse_from", "layout"), [(10**6, "PQ16x4"), (1000, "PQ4x4")])
+@pytest.mark.parametrize(("coarse_from", "layout"), [(10**6, "PQ16x4"), (1000, "IVF12,PQ4x4")])
 def test_a_large_catalogs_index_finds_what_numpy_finds(coarse_from, layout, tmp_path, monkeypatch):
     monkeypatch.setattr(building, "CODES", {8: coarse_from, 2: 0})
+    monkeypatch.setattr(building, "MIN_LISTED_ITEMS", coarse_from)
+    monkeypatch.setattr(building, "LIST_ITEMS", 1000)
     monkeypatch.setattr(building, "BLOCK", 5000)
     centres = unit_vectors(40, seed=2)
     vectors, queries = (centres[np.arange(n) % 40] + 0.7 * unit_vectors(n, seed=n) for n in (12_000, 80))
@@ -59,7 +66,34 @@ def test_a_large_catalogs_index_finds_what_numpy_finds(coarse_from, layout, tmp_
     assert tuning["layout"].startswith(layout)
     assert recall >= 0.97
     assert recall == pytest.approx(tuning["recall@100"], abs=0.001)
+    np.testing.assert_allclose(
+        index.reconstruct(exact[0]), index.index.reconstruct_batch(exact[0]), atol=1e-6
+    )
+    np.testing.assert_allclose(
+        index.score(queries[:2], exact[0]), (vectors[exact[0]] @ queries[:2].T).max(1), atol=0.02
+    )
     np.testing.assert_allclose(index.score(queries[:1], exact[0]), vectors[exact[0]] @ queries[0], atol=0.02)
+
+
+def test_hybrid_search_over_lists_finds_synonyms_and_obeys_filters_as_a_whole_scan_does(
+    simulated, simulated_copy, monkeypatch
+):
+    monkeypatch.setattr(building, "MIN_LISTED_ITEMS", 0)
+    monkeypatch.setattr(building, "LIST_ITEMS", 100)
+    folder = simulated_copy.releases / Registry(simulated_copy.releases).live()
+    whole = Searcher.open(simulated[0].root)
+    vectors = whole._ranker.vectors.reconstruct(np.arange(len(whole)))
+    queries = ["番茄", "西红柿", "sofa", "couch", "连衣裙"]
+    shutil.rmtree(folder / "vectors")
+    building.build_vector_index(
+        vectors, whole.encode(queries)[:, 0], Index(max_exact_items=1), 0, folder / "vectors"
+    )
+    listed = Searcher(folder, verified="listed")
+    assert listed._ranker.vectors.can_glance(None)
+    brand = whole.explain("sofa", whole.search("sofa")[0].item_id)["fields"]["brand"]
+    for query, filters in product(queries, (None, {"brand": brand})):
+        ours, theirs = (set(ids(each.search(query, 20, filters=filters))) for each in (listed, whole))
+        assert len(ours & theirs) >= 0.9 * len(theirs)
 
 
 def test_an_index_that_cannot_reach_the_recall_gives_way_to_exact_search(tmp_path):

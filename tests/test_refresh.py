@@ -134,13 +134,13 @@ def test_the_wording_is_what_building_anew_gives(shop):
         assert mine.dtype == theirs.dtype
         np.testing.assert_allclose(mine, theirs, rtol=2e-3 if mine.dtype.kind == "f" else 0)
     np.testing.assert_array_equal(ours.lexical.keys, anew.lexical.keys)
-    mine, theirs = (side.terms.items(np.arange(len(item_ids(live(shop))))) for side in (ours, anew))
+    mine, theirs = ours.terms, anew.terms
+    np.testing.assert_array_equal(mine.offsets, theirs.offsets)
     np.testing.assert_array_equal(mine.parts, theirs.parts)
-    np.testing.assert_array_equal(
-        ours.terms.keys[mine.rows - 2][mine.rows > 0], anew.terms.keys[theirs.rows - 2][theirs.rows > 0]
-    )
-    assert np.abs(mine.bonds - theirs.bonds).max() < 0.4
-    assert np.abs(mine.bonds - theirs.bonds).mean() < 0.002
+    np.testing.assert_array_equal(mine.keys[mine.rows - 2], theirs.keys[theirs.rows - 2])
+    drift = np.abs(mine.bonds / 255 - theirs.bonds / 255)
+    assert drift.max() < 0.4
+    assert drift.mean() < 0.004
     counted = HABITS.index("asked_for")
     tables = ours.habits.table[mine.rows], anew.habits.table[theirs.rows]
     np.testing.assert_allclose(tables[0][..., :counted], tables[1][..., :counted], atol=1e-6)
@@ -229,7 +229,9 @@ def test_a_full_disk_leaves_the_live_release_and_nothing_else(shop, monkeypatch)
     assert refresh(shop, SETTINGS)
 
 
-@pytest.mark.parametrize("layout", ["Flat", "PQ7x4fs,Refine(SQ8)", "PQ2x4fs,Refine(SQ8)"])
+@pytest.mark.parametrize(
+    "layout", ["Flat", "PQ7x4fs,Refine(SQ8)", "PQ2x4fs,Refine(SQ8)", "IVF3,PQ7x4fs,Refine(SQ8)"]
+)
 def test_moved_codes_search_as_an_index_built_in_that_order(layout):
     random = np.random.default_rng(0)
     items, queries = np.split(random.normal(size=(720, 14)).astype(np.float32), [700])

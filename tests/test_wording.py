@@ -1,18 +1,12 @@
-"""The speller, the term sequences and the matcher."""
+"""The speller, the term sequences and what the matcher learns."""
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from shops import QUICK, run_stages, write_shop
 
-from clicktower.graph import Graph
-from clicktower.matcher import GRAPH_FILE, TERM_FEATURES
-from clicktower.models.matcher import MatcherNetwork
-from clicktower.tasks.graphs import write_graph
-from clicktower.tasks.match import VARYING
-from clicktower.terms import BRAND, HABITS, PADDING, TITLE, UNKNOWN
+from clicktower.terms import BRAND, HABITS, TITLE, UNKNOWN
 from clicktower.text import fold
 from clicktower.tokens import Tokenizer
 from clicktower.wording import Wording
@@ -77,12 +71,12 @@ def test_spelling_keeps_every_digit_and_character(small, query):
 
 def test_an_item_is_its_terms_in_order_then_its_brand(small):
     wording, tokenizer = small
-    items = wording.terms.items(np.array([1, 9]))
-    rows = wording.terms.of_query(tokenizer(["toilet brushes acme"]).keys).tolist()
-    assert items.rows[0].tolist() == [*rows, PADDING, PADDING, PADDING]
-    assert items.parts[0, :3].tolist() == [TITLE, TITLE, BRAND]
+    terms = wording.terms
+    brush, repellent = (slice(*terms.offsets[item : item + 2]) for item in (1, 9))
+    assert terms.rows[brush].tolist() == terms.of_query(tokenizer(["toilet brushes acme"]).keys).tolist()
+    assert terms.parts[brush].tolist() == [TITLE, TITLE, BRAND]
     spelt_out = wording.terms.of_query(tokenizer(["uncle ian's one piece repellent acme"]).keys)
-    assert items.rows[1].tolist() == spelt_out.tolist()
+    assert terms.rows[repellent].tolist() == spelt_out.tolist()
     assert wording.terms.of_query(tokenizer(["zebra"]).keys).tolist() == [UNKNOWN]
 
 
@@ -105,30 +99,6 @@ def test_the_scored_habits_know_nothing_of_held_out_searches(tmp_path):
     assert final.habits.table[row, HABITS.index("known")] == 1
 
 
-def random_inputs(random, query, candidates, length):
-    shapes = {"query": (1, query), "item": (1, candidates, length)}
-    inputs = {}
-    for side, shape in shapes.items():
-        inputs[f"{side}_rows"] = torch.from_numpy(random.integers(2, 6, shape, np.int32))
-        inputs[f"{side}_terms"] = torch.from_numpy(random.random((*shape, TERM_FEATURES), np.float32))
-    return inputs | {"signals": torch.from_numpy(random.random((1, candidates, 3), np.float32))}
-
-
-@torch.no_grad()
-def test_the_exported_matcher_is_the_network_at_any_size_and_padding_changes_nothing(tmp_path):
-    random, network = np.random.default_rng(0), MatcherNetwork(torch.rand(9, 3))
-    write_graph(network, random_inputs(random, 3, 4, 5), VARYING, tmp_path / GRAPH_FILE)
-    for sizes in [(1, 1, 1), (7, 2, 3), (2, 30, 20)]:
-        inputs = random_inputs(random, *sizes)
-        padded = {
-            name: np.pad(values, [(0, 2 * (axis == 2)) for axis in range(values.dim())])
-            if name.startswith("item")
-            else values.numpy()
-            for name, values in inputs.items()
-        }
-        np.testing.assert_allclose(Graph(tmp_path / GRAPH_FILE)(**padded), network(**inputs), atol=1e-5)
-
-
 def test_the_matcher_learns_word_order_which_bm25_cannot_see_and_applies_it_to_unclicked_items(tmp_path):
     # Each pair of titles has the same words. Shoppers want the one that ends in what they typed.
     pairs = [(chr(0x4E00 + 2 * n), chr(0x4E01 + 2 * n)) for n in range(420)]
@@ -144,8 +114,8 @@ def test_the_matcher_learns_word_order_which_bm25_cannot_see_and_applies_it_to_u
     for n, (a, _) in enumerate(pairs[400:], 400):
         keys, items = tokenizer([a]).keys, np.array([2 * n, 2 * n + 1])
         signals, _ = wording.lexical.match(keys).signals(items)
-        query = wording.terms.queries(wording.terms.of_query(keys))
+        query = wording.terms.of_query(keys)
         starts, ends = wording.matcher.score(
-            query, wording.terms.items(items), signals, wording.habits, np.zeros(2)
+            query, wording.terms, items, signals, wording.habits, np.zeros(2)
         )
         assert ends > starts + 1

@@ -25,14 +25,13 @@ from benchmarks.evidence.sets import read_rows
 from benchmarks.speed.million import RECALL, TUNING_QUERIES, K, Million, exact_top, recall, run, time_searches
 from clicktower.lexical import K1, B
 from clicktower.text import fold
-from clicktower.tokens import TERMS, Tokenizer, Tokens, kinds_of
+from clicktower.tokens import Tokenizer, Tokens, is_term
 
 BLOCK, FUSION = 20_000, 60
-IS_TERM = np.isin(np.arange(16), TERMS)
 
 
 def terms_of(tokens: Tokens) -> list[list[int]]:
-    return [keys[IS_TERM[kinds_of(keys)]].tolist() for keys in map(tokens.keys.__getitem__, tokens.spans())]
+    return [keys[is_term(keys)].tolist() for keys in map(tokens.keys.__getitem__, tokens.spans())]
 
 
 def load_tokenizer(scratch: Path) -> Tokenizer:

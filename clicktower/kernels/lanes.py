@@ -15,7 +15,7 @@ _INDEX = ir.IntType(32)
 _FLAGS = ("reassoc", "contract", "nsz")
 
 
-class LanesType(types.Type):
+class LanesType(types.Type):  # type: ignore[misc]
     pass
 
 
@@ -74,6 +74,16 @@ def _choose(typing: Any, left: Any, right: Any, above: Any, otherwise: Any) -> A
     return _lanes(_lanes, _lanes, _lanes, _lanes), build
 
 
+def _exceeding(typing: Any, left: Any, right: Any) -> Any:
+    """A bit for each lane where `left` is greater than `right`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.fcmp_ordered(">", *arguments)
+        return builder.zext(builder.bitcast(first, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_lanes, _lanes), build
+
+
 def _prefetch(typing: Any, array: Any, place: Any) -> Any:
     """Start reading that element of a flat array from memory. A place outside it does no harm."""
 
@@ -104,6 +114,5 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
 _define(operator.add, "fadd")
 _define(operator.mul, "fmul")
-load, store, spread, total, choose, prefetch = map(
-    intrinsic, (_load, _store, _spread, _total, _choose, _prefetch)
-)
+load, store, spread, total = map(intrinsic, (_load, _store, _spread, _total))
+choose, exceeding, prefetch = map(intrinsic, (_choose, _exceeding, _prefetch))

@@ -28,7 +28,7 @@ from clicktower.server.metrics import Counting, Metrics
 Recorder = Callable[[str, str, str], None]
 
 # A search within these takes a few milliseconds, and handing it to a thread would add a good part of that.
-QUICK_ITEMS, QUICK_K, QUICK_CHARACTERS = 100_000, 150, 100
+QUICK_ITEMS, QUICK_K, QUICK_CHARACTERS = 2_000_000, 150, 100
 PAGE = Path(__file__).with_name("page")
 PAGE_FILES = {
     "/": ("index.html", "text/html"),

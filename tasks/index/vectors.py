@@ -19,12 +19,20 @@ TRAINING_VECTORS = 1000
 # Numbers of a vector for each 4-bit code, and the catalog size from which codes that coarse are the quickest.
 # A scan is bound by memory bandwidth, so halving its codes is worth a longer shortlist once they are many.
 CODES = {8: 300_000, 4: 100_000, 2: 0}
+# From this size the items are kept in lists of about so many, for hybrid search to glance at the nearest.
+MIN_LISTED_ITEMS, LIST_ITEMS = 100_000, 4000
+# To cluster them: vectors for each list, and rounds.
+CLUSTERED_VECTORS, ROUNDS = 50, 5
 SHORTLISTS = (2, 3, 4, 6, 8, 10, 12, 16, 24, 32)  # times the results asked for
 
 
 def _floats(vectors: Array) -> Array:
     # A diverged model is for the gate to refuse, with its reason; FAISS would only abort.
-    floats = vectors.astype(np.float32)
+    if vectors.dtype == np.float16:  # NumPy takes ten times as long
+        halves = faiss.ScalarQuantizer(vectors.shape[1], faiss.ScalarQuantizer.QT_fp16)
+        floats = halves.decode(np.ascontiguousarray(vectors).view(np.uint8))
+    else:
+        floats = vectors.astype(np.float32)
     return floats if np.isfinite(floats.sum()) else np.nan_to_num(floats, copy=False, posinf=0, neginf=0)
 
 
@@ -35,20 +43,28 @@ def _blocks(vectors: Array) -> Iterator[Array]:
 def layouts(items: int, width: int, settings: Index) -> Iterator[tuple[str, list[dict[str, int]]]]:
     """FAISS factory strings, each with its search parameters. Both go from quickest to surest.
 
-    Neither inverted lists nor a graph is among them. A title has many aspects and a query asks for a few, so
-    its nearest items do not lie together.
+    A search of the towers alone scans every list, and there is no graph: a title has many aspects and a query
+    asks for a few, so its nearest items do not all lie together.
     """
+    lists = items // LIST_ITEMS if items > MIN_LISTED_ITEMS else 0
     for span, least in CODES.items():
         if items > max(settings.max_exact_items, 1000, least) and width % span == 0:
-            yield f"PQ{width // span}x4fs,Refine(SQ8)", [{"k_factor_rf": factor} for factor in SHORTLISTS]
+            tunings = [
+                {"k_factor_rf": factor} | ({"nprobe": lists} if lists else {}) for factor in SHORTLISTS
+            ]
+            yield f"IVF{lists}," * bool(lists) + f"PQ{width // span}x4fs,Refine(SQ8)", tunings
     yield "Flat", [{}]
 
 
 def _build(layout: str, vectors: Array, seed: int) -> faiss.Index:
     index = faiss.index_factory(vectors.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
     if not index.is_trained:
-        sample = np.random.default_rng(seed).permutation(len(vectors))[:TRAINING_VECTORS]
-        index.train(_floats(vectors[np.sort(sample)]))
+        shuffled = np.random.default_rng(seed).permutation(len(vectors))
+        if lists := faiss.try_extract_index_ivf(index):
+            clusters = faiss.Kmeans(index.d, lists.nlist, niter=ROUNDS, spherical=True, seed=seed)
+            clusters.train(_floats(vectors[np.sort(shuffled[: CLUSTERED_VECTORS * lists.nlist])]))
+            lists.quantizer.add(np.asarray(clusters.centroids))
+        index.train(_floats(vectors[np.sort(shuffled[:TRAINING_VECTORS])]))
     for block in _blocks(vectors):
         index.add(block)
     return index

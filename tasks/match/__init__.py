@@ -5,19 +5,16 @@ from itertools import compress
 
 import numpy as np
 import pyarrow.parquet as pq
-import torch
 
 from clicktower import release, wording
 from clicktower.arrays import Array
 from clicktower.catalog import Catalog
-from clicktower.matcher import GRAPH_FILE
 from clicktower.settings import Settings
 from clicktower.spelling import Speller
-from clicktower.tasks.graphs import write_graph
 from clicktower.tasks.match.habits import count_habits, habit_table, words_to_keep
 from clicktower.tasks.match.lexical import build_lexical_index
 from clicktower.tasks.match.terms import build_dictionary, build_terms
-from clicktower.tasks.match.training import FOLDS, SHOWN, Pools, batch_inputs, train_matcher
+from clicktower.tasks.match.training import FOLDS, Pools, train_matcher
 from clicktower.tasks.query_tokens import tokenize_queries
 from clicktower.tasks.tables import Clicks, Split, Supervision, Titles
 from clicktower.tasks.train.examples import Examples
@@ -29,14 +26,6 @@ log = logging.getLogger(__name__)
 
 # From fewer queries than this, the matcher learns nothing that BM25 does not know.
 MIN_QUERIES = 300
-VARYING = {
-    "query_rows": {1: "query_length"},
-    "query_terms": {1: "query_length"},
-    "item_rows": {1: "candidates", 2: "item_length"},
-    "item_terms": {1: "candidates", 2: "item_length"},
-    "signals": {1: "candidates"},
-    "output": {1: "candidates"},
-}
 
 
 def _query_rows(terms: Terms, tokens: Titles) -> Array:
@@ -50,12 +39,11 @@ def _query_rows(terms: Terms, tokens: Titles) -> Array:
 def run(workspace: Workspace, settings: Settings) -> None:
     prepared, out = workspace.stage("prepare"), workspace.output("match") / release.WORDING
     catalog, titles = Catalog.load(prepared / release.CATALOG), Titles.load(prepared / "titles")
-    lexical = build_lexical_index(titles)
     worded = [place for place, name in enumerate(catalog.columns) if name in ("title", "brand", "category")]
     dictionary = build_dictionary(
         cell for column in worded for cell in catalog.cells(np.arange(len(catalog)), column)
     )
-    lexical.save(out / wording.LEXICAL)
+    lexical = build_lexical_index(titles).saved(out / wording.LEXICAL)
     dictionary.save(out / wording.DICTIONARY)
 
     texts = pq.ParquetFile(prepared / "queries.parquet").read(["text"])["text"].to_pylist()
@@ -67,8 +55,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
     corrected = list(map(speller.corrected, texts, edits))
     tokens = tokenize_queries(corrected, tokenizer, TERMS)
     typed = tokenize_queries(list(compress(texts, edits)), tokenizer, TERMS)
-    terms = build_terms(titles, np.concatenate([tokens.keys, typed.keys]))
-    terms.save(out / wording.TERMS)
+    terms = build_terms(titles, np.concatenate([tokens.keys, typed.keys])).saved(out / wording.TERMS)
     query_rows = _query_rows(terms, tokens)
 
     # Validation and test searches meet the habits of training alone, and the release those of every search.
@@ -99,7 +86,4 @@ def run(workspace: Workspace, settings: Settings) -> None:
         return
     # A query is trained on with habits that its own clicks did not shape, as a new query will be.
     tables = np.stack([habit_table(terms, lexical, total - own, kept[:0]) for own in counts])
-    torch.manual_seed(settings.seed)
-    network = train_matcher(pools, terms, query_rows, tables, settings.match.epochs, random)
-    sample = batch_inputs(pools, np.arange(1), np.arange(SHOWN)[None], terms, query_rows, tables)
-    write_graph(network, sample, VARYING, out / GRAPH_FILE)
+    train_matcher(pools, terms, query_rows, tables, settings.match.epochs, random).save(out / wording.MATCHER)

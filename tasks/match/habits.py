@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clicktower.arrays import Array, find
+from clicktower.arrays import Array, find, gather
 from clicktower.lexical import LexicalIndex, idf
 from clicktower.spelling import Speller
 from clicktower.tasks.tables import Clicks
@@ -22,13 +22,20 @@ MIN_ITEMS = 10
 MIN_BORNE_OUT = 0.25
 
 
+def _padded_rows(terms: Terms, items: Array) -> Array:
+    places, lengths = gather(terms.offsets, items)
+    rows = np.full((len(items), lengths.max(initial=1)), PADDING, np.int32)
+    rows[np.arange(rows.shape[1]) < lengths[:, None]] = terms.rows[places]
+    return rows
+
+
 def count_habits(terms: Terms, query_rows: Array, clicks: Clicks, wanted: Array) -> Array:
     """Shape (4, 2, rows): the hits and tries of the last four HABITS, in the `wanted` clicks."""
     counts = np.zeros((4, 2, len(terms.keys) + FIRST_TERM))
     # A query with many clicked items says more, but not in proportion.
     weights = 1 / np.sqrt(np.bincount(clicks.queries)[clicks.queries])
     for block in np.split(wanted, range(BLOCK, len(wanted), BLOCK)):
-        queries, items = query_rows[clicks.queries[block]], terms.items(clicks.items[block]).rows
+        queries, items = query_rows[clicks.queries[block]], _padded_rows(terms, clicks.items[block])
         same = (items[:, :, None] == queries[:, None]) & (queries != PADDING)[:, None]
         matched = same.any(2)
         ahead = np.pad(matched, ((0, 0), (0, 2)))

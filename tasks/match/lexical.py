@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from clicktower.lexical import K1, B, LexicalIndex, idf
 from clicktower.tasks.tables import Titles
-from clicktower.tokens import TERMS, kinds_of
+from clicktower.tokens import is_term
 
 
 def build_lexical_index(titles: Titles) -> LexicalIndex:
@@ -14,14 +14,14 @@ def build_lexical_index(titles: Titles) -> LexicalIndex:
     offsets = titles.offsets.astype(np.int32 if len(titles.tokens) < 2**31 else np.int64)
     counts = csr_array((np.ones(len(titles.tokens), np.float32), titles.tokens, offsets), shape).tocsc()
     counts.sum_duplicates()
-    is_term = np.isin(kinds_of(titles.keys), TERMS).astype(np.float32)
-    lengths = counts @ is_term
+    terms = is_term(titles.keys).astype(np.float32)
+    lengths = counts @ terms
     saturation = (K1 * (1 - B + B * lengths / max(lengths.mean(), 1))).astype(np.float32)[counts.indices]
     saturation += counts.data
     impacts = np.divide(counts.data, saturation, out=saturation)
     impacts *= K1 + 1
     counts.data[:] = 1
-    rarities = counts @ (is_term * idf(np.diff(counts.indptr), len(titles)))
+    rarities = counts @ (terms * idf(np.diff(counts.indptr), len(titles)))
     return LexicalIndex(
         titles.keys,
         counts.indptr.astype(np.int64),

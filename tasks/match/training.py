@@ -2,15 +2,17 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from clicktower.arrays import Array, find
+from clicktower.arrays import Array, find, read_only
+from clicktower.kernels import matcher as network
+from clicktower.kernels.lanes import LANES
+from clicktower.kernels.tape import Net, add_gradient
 from clicktower.lexical import LexicalIndex
-from clicktower.matcher import matcher_inputs
-from clicktower.models.matcher import MatcherNetwork
+from clicktower.matcher import Matcher
 from clicktower.tasks.allocation import keep_freed_memory
 from clicktower.tasks.progress import progress
 from clicktower.tasks.train.examples import Examples
@@ -23,6 +25,8 @@ POOL = 100  # of BM25's best for each query
 SHOWN = 24  # of those at each step: the clicked ones, and a draw of the others that favours the top
 BATCH, RATE, RAMP_STEPS = 64, 0.01, 10
 FOLDS = 5
+# AdamW's usual constants.
+MOMENTUM, SMOOTHING, DECAY = 0.9, 0.999, 0.01
 
 
 @dataclass(frozen=True)
@@ -57,54 +61,75 @@ class Pools:
         return cls(*map(np.array, columns))
 
 
-def batch_inputs(
-    pools: Pools, batch: Array, shown: Array, terms: Terms, query_rows: Array, tables: Array
-) -> dict[str, torch.Tensor]:
-    """The queries of a batch are of one fold, and `tables[fold]` holds the habits counted without it."""
-    rows = query_rows[pools.queries[batch]]
-    inputs = matcher_inputs(
-        terms.queries(rows[:, : (rows != PADDING).sum(1).max()]),
-        terms.items(np.maximum(pools.items[batch[:, None], shown], 0)),
-        pools.signals[batch[:, None], shown],
-        tables[pools.queries[batch[0]] % FOLDS],
+def start_weights(random: np.random.Generator) -> Array:
+    """Uniform within one over the root of each layer's inputs. The shortcut starts at zero."""
+    inputs = np.full(network.ROWS, float(LANES))
+    inputs[network.BEFORE : network.COLLECT] = 3 * LANES
+    inputs[network.JUDGE : network.VECTORS] = inputs[network.JUDGE_BIAS : network.OUTPUT] = (
+        network.SUMMARY * LANES
     )
-    return {name: torch.from_numpy(values) for name, values in inputs.items()}
+    inputs[network.OUTPUT : network.SHORTCUT], inputs[network.SHORTCUT :] = network.HIDDEN * LANES, np.inf
+    return (random.uniform(-1, 1, (network.ROWS, LANES)) / np.sqrt(inputs)[:, None]).astype(np.float32)
+
+
+def gradient_of(runs: Sequence[tuple[Array, Array, Net]], slopes: Array) -> Array:
+    """Of the weights, from recorded runs of the matcher and the slope of each of their logits."""
+    weights = runs[0][2][0]
+    transposed, gradient = weights.reshape(-1, LANES, LANES).mT.reshape(-1, LANES), np.zeros_like(weights)
+    for (_, outputs, net), own in zip(runs, slopes, strict=True):
+        of_values = np.zeros_like(net[1])
+        of_values[outputs] = own[:, None]
+        add_gradient(net, of_values, transposed, gradient)
+    return gradient
 
 
 def train_matcher(
     pools: Pools, terms: Terms, query_rows: Array, tables: Array, epochs: int, random: np.random.Generator
-) -> MatcherNetwork:
+) -> Matcher:
+    """`tables[fold]` holds the habits counted without that fold's queries."""
     keep_freed_memory()
-    network = MatcherNetwork(torch.from_numpy(pools.signals[pools.items >= 0]))
-    optimizer = torch.optim.AdamW(network.parameters(), RATE, fused=True)
+    weights, seen = start_weights(random), pools.signals[pools.items >= 0]
+    matcher = Matcher(*map(read_only, (weights, seen.mean(0), 1 / (seen.std(0) + 0.03))))
+    tables, titles = read_only(tables), terms.titles
+    queries = [terms.query_text(rows[rows != PADDING]) for rows in query_rows[pools.queries]]
     chances = 1 / (np.arange(POOL) + 8.0)
     chances = np.minimum(chances * SHOWN / chances.sum(), 1)
-    lengths = (query_rows[pools.queries] != PADDING).sum(1)
-    folds = [fold for n in range(FOLDS) if len(fold := np.flatnonzero(pools.queries % FOLDS == n))]
-    steps = epochs * sum(math.ceil(len(fold) / BATCH) for fold in folds)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / RAMP_STEPS, 1, 2 * (1 - step / steps))
-    )
+    batches = math.ceil(len(queries) / BATCH)
+    mean, square, step = np.zeros_like(weights), np.zeros_like(weights), 0
     for epoch in range(1, epochs + 1):
-        # Queries of like length share a batch, which saves padding.
-        order = (fold[np.argsort(lengths[fold] + 2 * random.random(len(fold)))] for fold in folds)
-        batches = [batch for fold in order for batch in np.array_split(fold, math.ceil(len(fold) / BATCH))]
         total = 0.0
-        for number in progress(random.permutation(len(batches)), f"matcher {epoch}"):
-            batch = batches[number]
+        for batch in progress(np.array_split(random.permutation(len(queries)), batches), f"matcher {epoch}"):
             gains, real = pools.gains[batch], pools.items[batch] >= 0
             lots = random.random(gains.shape) / chances * np.where(gains > 0, 0.02, 1)
             shown = np.argsort(np.where(real, lots, np.inf), axis=1)[:, :SHOWN]
             gains, real = (np.take_along_axis(values, shown, 1) for values in (gains, real))
             # A drawn negative stands for all those like it that were not drawn.
             stands_for = np.where(real, np.where(gains > 0, 0, -np.log(chances[shown])), -1e4)
-            logits = network(**batch_inputs(pools, batch, shown, terms, query_rows, tables))
-            targets = torch.from_numpy(gains / np.maximum(gains.sum(1, keepdims=True), 1e-9))
-            loss = -((logits + torch.from_numpy(stands_for)).log_softmax(1) * targets).sum(1).mean()
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            schedule.step()
-            total += loss.item()
-        log.info(f"matcher {epoch}: loss {total / len(batches):.3f}")
-    return network
+            runs = [
+                network.run_matcher(
+                    matcher.weights,
+                    tables[pools.queries[pool] % FOLDS],
+                    queries[pool],
+                    titles,
+                    np.maximum(pools.items[pool].take(places), 0),
+                    matcher.scaled(pools.signals[pool], places),
+                    True,
+                )
+                for pool, places in zip(batch.tolist(), shown, strict=True)
+            ]
+            logits = np.array([run[0] for run in runs]) + stands_for
+            logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
+            targets = gains / np.maximum(gains.sum(1, keepdims=True), 1e-9)
+            total -= (logits * targets).sum(1).mean()
+            gradient = gradient_of(
+                runs, (np.exp(logits) * targets.sum(1, keepdims=True) - targets) / len(batch)
+            )
+
+            rate = RATE * min((step + 1) / RAMP_STEPS, 1, 2 * (1 - step / (epochs * batches)))
+            mean += (1 - MOMENTUM) * (gradient - mean)
+            square += (1 - SMOOTHING) * (gradient**2 - square)
+            step += 1
+            size = np.sqrt(square / (1 - SMOOTHING**step)) + 1e-8
+            weights -= rate * (mean / (1 - MOMENTUM**step) / size + DECAY * weights)
+        log.info(f"matcher {epoch}: loss {total / batches:.3f}")
+    return matcher

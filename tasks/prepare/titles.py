@@ -2,22 +2,24 @@
 
 import logging
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clicktower.arrays import Array, offsets_of, rough_order
+from clicktower.arrays import Array, offsets_of
 from clicktower.catalog import Catalog
 from clicktower.field_values import is_stock
 from clicktower.tasks.lexicon import make_lexicon
+from clicktower.tasks.numbering import Numbering
+from clicktower.tasks.pieces import PieceUnits, cut_pieces, folded_codes
 from clicktower.tasks.prepare.columns import distinct
-from clicktower.tasks.prepare.pieces import PieceUnits, cut_pieces, folded_codes
-from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, IN_FIELDS, LAST_IN_TITLE, Texts, Titles
+from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, IN_FIELDS, Texts, Titles
 from clicktower.tasks.threads import in_threads
 from clicktower.text import END_OF_TEXT, fold, units
-from clicktower.tokens import MAX_WORD_CHARACTERS, Kind, Tokenizer, Tokens, UnitTable, keys_of, text_hash
+from clicktower.tokens import MAX_WORD_CHARACTERS, Kind, Tokenizer, UnitTable, key_of, text_hash
 from clicktower.words import HAN_RUN, WordTokenizer
 
 log = logging.getLogger(__name__)
@@ -61,45 +63,42 @@ def pack_catalog(table: pa.Table) -> Catalog:
     return Catalog(np.array(table.column_names), offsets, text, _groups(table))
 
 
-def _numbered(found: Tokens) -> Titles:
-    """With a vocabulary that is only roughly sorted, and may have a key twice."""
-    order = rough_order(found.keys)
-    keys = found.keys.take(order)
-    is_new = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-    numbers = np.empty(len(keys), np.int32)
-    numbers[order] = is_new.cumsum(dtype=np.int32) - 1
-    positions = np.minimum(found.positions, LAST_IN_TITLE).astype(np.uint8)
-    return Titles(found.offsets, numbers, positions, keys.compress(is_new))
-
-
-def _tokenize(tokenizer: Tokenizer | WordTokenizer, user_words: str, texts: pa.Array) -> list[Titles]:
-    """Blocks of texts, each with a vocabulary of its own."""
-    blocks, lexicon = (
-        [texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK)],
-        make_lexicon(user_words),
-    )
+def _tokenize(
+    tokenizer: Tokenizer | WordTokenizer, user_words: str, numbering: Numbering, texts: pa.Array
+) -> list[Texts]:
+    """In blocks of BLOCK."""
+    blocks = [texts[start : start + BLOCK] for start in range(0, len(texts), BLOCK)]
     if isinstance(tokenizer, WordTokenizer):
+        lexicon = make_lexicon(user_words)
 
-        def by_words(block: pa.Array) -> Titles:
+        def by_words(block: pa.Array) -> Texts:
             titles = block.to_pylist()
             runs = list({run for title in titles for run in HAN_RUN.findall(fold(title))})
-            return _numbered(tokenizer(titles, dict(zip(runs, lexicon.split(runs), strict=True)).__getitem__))
+            return numbering.texts(
+                tokenizer(titles, dict(zip(runs, lexicon.split(runs), strict=True)).__getitem__)
+            )
 
         return in_threads(by_words, blocks, "tokenising")
 
-    def read(block: pa.Array) -> tuple[pa.DictionaryArray, tuple[Array, Array]]:
+    def read(block: pa.Array) -> tuple[Array, pa.DictionaryArray]:
         codes = folded_codes(block.to_pylist())
-        starts, lengths, hashes = lexicon.cut(codes)
-        short = lengths <= MAX_WORD_CHARACTERS
-        owners = np.flatnonzero(codes == ord(END_OF_TEXT)).searchsorted(starts[short])
-        return cut_pieces(codes), (owners, hashes[short])
+        return codes, cut_pieces(codes)
 
-    pieces, words = zip(*in_threads(read, blocks, "reading"), strict=True)
-    found = PieceUnits(pieces)
-    table = UnitTable(found.distinct)
+    def cut_words(codes: Array) -> tuple[Array, Array]:
+        starts, lengths, hashes = make_lexicon(user_words).cut(codes)
+        short = lengths <= MAX_WORD_CHARACTERS
+        ends = starts[short].searchsorted(np.flatnonzero(codes == ord(END_OF_TEXT)))
+        return np.append(0, ends), hashes[short]
+
+    folded, pieces = zip(*in_threads(read, blocks, "reading"), strict=True)
+    # Reading the distinct units needs the interpreter, and cutting words hardly does.
+    with ThreadPoolExecutor(1) as aside:
+        cutting = aside.map(cut_words, folded)
+        found = PieceUnits(pieces)
+        table, words = UnitTable(found.distinct), list(cutting)
+    del folded
     return in_threads(
-        lambda number: _numbered(tokenizer.of_units(table, found.of_block(number), words[number])),
+        lambda number: numbering.texts(tokenizer.of_units(table, found.of_block(number), words[number])),
         range(len(blocks)),
         "tokenising",
     )
@@ -107,43 +106,29 @@ def _tokenize(tokenizer: Tokenizer | WordTokenizer, user_words: str, texts: pa.A
 
 def tokenize_catalog(table: pa.Table, tokenizer: Tokenizer | WordTokenizer, user_words: str = "") -> Titles:
     """An item's text is its title, the words of its brand and category, and one token per field."""
-    titles = _tokenize(tokenizer, user_words, table["title"])
-    fields: list[tuple[list[Titles], Array, int]] = []
+    numbering = Numbering()
+    titles = _tokenize(tokenizer, user_words, numbering, table["title"])
+    # Each with the texts of its distinct values, and each item's value.
+    fields: list[tuple[Texts, Array]] = []
+
+    def add_field(offsets: Array, tokens: Array, position: int, value_of_item: Array) -> None:
+        fields.append((Texts(offsets, tokens, np.full(len(tokens), position, np.uint8)), value_of_item))
+
     for name in filterfalse(is_stock, table.column_names[3:]):
         values, value_of_item = distinct(table[name])
         if name in NAMED_IN_QUERIES:
             # A numeric code is not what a shopper means by that number.
             names = pa.array(["" if value.isdigit() else value for value in values], pa.large_string())
-            words = _tokenize(tokenizer, user_words, names)
-            fields.append((words, value_of_item, NAMED_IN_QUERIES[name]))
-        hashes = np.array([text_hash(f"{name}={value.casefold()}") for value in values if value], np.uint64)
+            words = Texts.join(_tokenize(tokenizer, user_words, numbering, names))
+            add_field(words.offsets, words.tokens, NAMED_IN_QUERIES[name], value_of_item)
+        keys = [key_of(text_hash(f"{name}={value.casefold()}"), Kind.FIELD) for value in values if value]
         offsets = offsets_of(np.array([value != "" for value in values]))
-        one_each = Titles(offsets, np.arange(len(hashes)), np.zeros(len(hashes)), keys_of(hashes, Kind.FIELD))
-        fields.append(([one_each], value_of_item, IN_FIELDS))
-
-    keys = np.concatenate([block.keys for blocks in (titles, *(f[0] for f in fields)) for block in blocks])
-    keys.sort()  # np.unique would hash them, which takes ten times as long
-    keys = np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
-
-    def renumber(block: Titles) -> Texts:
-        places = keys.searchsorted(block.keys).astype(np.int32)
-        return Texts(block.offsets, places.take(block.tokens), block.positions)
-
-    extras = []
-    for blocks, value_of_item, position in fields:
-        texts = Texts.join([renumber(block) for block in blocks])
-        extras.append(
-            (
-                Texts(texts.offsets, texts.tokens, np.full(len(texts.tokens), position, np.uint8)),
-                value_of_item,
-            )
-        )
+        add_field(offsets, numbering(np.array(keys, np.uint64)), IN_FIELDS, value_of_item)
 
     def with_fields(number: int) -> Texts:
-        rows, block = slice(number * BLOCK, (number + 1) * BLOCK), renumber(titles[number])
-        return (
-            Texts.merge([block, *(texts.take(values[rows]) for texts, values in extras)]) if extras else block
-        )
+        rows = slice(number * BLOCK, (number + 1) * BLOCK)
+        return Texts.merge([titles[number], *(texts.take(values[rows]) for texts, values in fields)])
 
-    whole = Texts.join(in_threads(with_fields, range(len(titles)), "numbering"))
-    return Titles(whole.offsets, whole.tokens, whole.positions, keys)
+    return numbering.titles(
+        in_threads(with_fields, range(len(titles)), "adding fields") if fields else titles
+    )

@@ -2,15 +2,30 @@
 
 import numpy as np
 
-from clicktower.arrays import Array, find
+from clicktower.arrays import Array, find, read_only
+from clicktower.kernels import kernel
 from clicktower.lexical import idf
 from clicktower.tasks.tables import Texts, Titles, Vocabulary
-from clicktower.tasks.threads import in_threads
 from clicktower.tokens import Kind, kinds_of
 
 # Pairs and words are left to BM25: given tokens that rare, the towers memorise the clicked items.
 TOWER_KINDS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER, Kind.TRIGRAM, Kind.SOUND, Kind.FIELD)
-BLOCK = 2000
+
+
+@kernel
+def _first_uses(offsets: Array, tokens: Array, positions: Array, rows: Array, size: int) -> tuple[Array, ...]:
+    out = np.zeros(len(offsets), np.int64), np.empty(len(tokens), np.int32), np.empty(len(tokens), np.uint8)
+    # For each row, after one for "none": the last text that had it, counted from 1.
+    last, count = np.zeros(size + 1, np.int32), np.uintp(0)
+    for text in range(1, len(offsets)):
+        last[0] = text
+        for place in range(np.uintp(offsets[text - 1]), np.uintp(offsets[text])):
+            row = rows[np.uintp(tokens[place])]
+            out[1][count], out[2][count] = row, positions[place]
+            count += np.uintp(last[np.uintp(row + 1)] != text)
+            last[np.uintp(row + 1)] = text
+        out[0][text] = count
+    return out[0], out[1][:count], out[2][:count]
 
 
 def distinct_rows(texts: Texts, rows: Array) -> Texts:
@@ -18,27 +33,17 @@ def distinct_rows(texts: Texts, rows: Array) -> Texts:
 
     Repeats go, as sellers stuff titles with keywords.
     """
-
-    def bags(start: int) -> Texts:
-        offsets = texts.offsets[start : start + BLOCK + 1]
-        span = slice(offsets[0], offsets[-1])
-        block = Texts(offsets - offsets[0], rows.take(texts.tokens[span]), texts.positions[span])
-        known = np.flatnonzero(block.tokens >= 0)
-        # Sorted by row and then by place, a repeat comes straight after the same row in the same text.
-        by_row = np.sort(block.tokens[known].astype(np.int64) << 32 | known)
-        places = by_row & (2**32 - 1)
-        pairs = by_row - places + block.owners()[places]
-        wanted = block.tokens >= 0
-        wanted[places[1:][pairs[1:] == pairs[:-1]]] = False
-        return block.keep(wanted)
-
-    return Texts.join(in_threads(bags, range(0, max(len(texts), 1), BLOCK), "collecting"))
+    offsets, tokens, positions = map(read_only, (texts.offsets, texts.tokens, texts.positions))
+    return Texts(*_first_uses(offsets, tokens, positions, rows, int(rows.max(initial=0)) + 1))
 
 
+@kernel
 def _counts(tokens: Array, size: int) -> Array:
-    """np.bincount, in blocks, as it would first copy all the tokens at twice their size."""
-    blocks = np.array_split(tokens, 1 + len(tokens) // max(size, 2**20))
-    return sum((np.bincount(block, minlength=size) for block in blocks), np.zeros(size, int))
+    """np.bincount would first copy all the tokens at twice their size."""
+    counts = np.zeros(size, np.int64)
+    for token in tokens:
+        counts[np.uintp(token)] += 1
+    return counts
 
 
 def rows_of(keys: Array, vocabulary: Array, rows: Array) -> Array:
@@ -56,11 +61,12 @@ def build_vocabulary(
     Rows go to the most used tokens first, counting only the first `training` queries. Past max_rows, the
     rarest tokens share the last tenth of the rows.
     """
-    keys, places = np.unique(np.concatenate([titles.keys, queries.keys]), return_inverse=True)
-    in_training = _counts(queries.tokens[: queries.offsets[training]], len(queries.keys))
-    uses = np.concatenate([_counts(titles.tokens, len(titles.keys)), in_training])
-    wanted = np.isin(kinds_of(keys), token_kinds)
-    keys, uses = keys[wanted], np.bincount(places, uses, len(wanted))[wanted]
+    own = [np.flatnonzero(np.isin(kinds_of(texts.keys), token_kinds)) for texts in (titles, queries)]
+    keys, places = np.unique(np.concatenate([titles.keys[own[0]], queries.keys[own[1]]]), return_inverse=True)
+    in_training = _counts(queries.tokens[: queries.offsets[training]], len(queries.keys))[own[1]]
+    uses = np.bincount(
+        places, np.concatenate([_counts(titles.tokens, len(titles.keys))[own[0]], in_training])
+    )
 
     rows = np.empty(len(keys), np.int32)
     rows[np.argsort(-uses, kind="stable")] = np.arange(len(keys))

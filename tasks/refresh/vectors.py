@@ -32,6 +32,17 @@ def _arrange_packed(index: Any, sources: Array) -> None:
         packer.pack_all(faiss.swig_ptr(flat), faiss.swig_ptr(packed))
 
 
+def _arrange_listed(index: Any, sources: Array) -> None:
+    """Lists keep each code's item beside it, so only those numbers change."""
+    rows = np.full(index.ntotal, -1)
+    rows[sources] = np.arange(len(sources))
+    index.remove_ids(np.flatnonzero(rows < 0))
+    for number in range(index.nlist):
+        if size := index.invlists.list_size(number):
+            items = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
+            items[:] = rows[items]
+
+
 def arrange(owned: faiss.Index, sources: Array) -> None:
     """In place: item i becomes what item `sources[i]` was, and the rest are dropped."""
     index = faiss.downcast_index(owned)
@@ -44,6 +55,8 @@ def arrange(owned: faiss.Index, sources: Array) -> None:
         index.codes.resize(len(sources) * index.code_size)
     elif isinstance(index, faiss.IndexFastScan):
         _arrange_packed(index, sources)
+    elif isinstance(index, faiss.IndexIVFFastScan):
+        _arrange_listed(index, sources)
     else:
         raise NotImplementedError(f"refresh cannot renumber the items of a {type(index).__name__}")
     index.ntotal = len(sources)

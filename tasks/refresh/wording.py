@@ -14,16 +14,15 @@ from scipy.sparse import csr_array
 from clicktower import release, wording
 from clicktower.arrays import Array, find, gather, offsets_of
 from clicktower.lexical import K1, B, LexicalIndex, idf
-from clicktower.matcher import GRAPH_FILE
 from clicktower.spelling import Dictionary
 from clicktower.tasks.match.habits import habit_table
 from clicktower.tasks.match.lexical import build_lexical_index
-from clicktower.tasks.match.terms import build_dictionary, build_terms
+from clicktower.tasks.match.terms import build_dictionary, build_terms, followed
 from clicktower.tasks.refresh.changes import GONE, Changes
-from clicktower.tasks.releasing.files import link
+from clicktower.tasks.releasing.files import link_tree
 from clicktower.tasks.tables import Titles
-from clicktower.terms import FIRST_TERM, HABITS, PADDING, UNKNOWN, Habits, Terms, pair_places
-from clicktower.tokens import TERMS, kinds_of
+from clicktower.terms import FIRST_TERM, HABITS, PADDING, UNKNOWN, Habits, Terms, bonds_of
+from clicktower.tokens import TERMS, is_term, kinds_of
 
 BLOCK = 2**16
 RATES = slice(HABITS.index("asked_for"), None)
@@ -63,7 +62,7 @@ def merge_postings(old: LexicalIndex, titles: Titles | None, changes: Changes) -
     postings.sort_indices()
 
     # Keys sort by kind, and the terms' kinds come first.
-    holders, terms = np.diff(postings.indptr), int(np.isin(kinds_of(keys), TERMS).sum())
+    holders, terms = np.diff(postings.indptr), int(is_term(keys).sum())
     rarities = np.bincount(
         postings.indices[: postings.indptr[terms]],
         np.repeat(idf(holders[:terms], changes.size), holders[:terms]),
@@ -84,21 +83,18 @@ def merge_terms(old: Terms, titles: Titles | None, changes: Changes) -> Terms:
         new = build_terms(titles, old.keys)
         row_of = np.concatenate([np.arange(FIRST_TERM), new.rows_of(old.keys)])
         pairs = row_of[old.pairs >> 32] << 32 | row_of[old.pairs & 0xFFFFFFFF]
-        bonds = pair_places(pairs, new.rows)
-        # A pair needs its second term to be in the same part of the same item.
-        bonds[:-1][new.parts[:-1] != new.parts[1:]] = bonds[new.offsets[1:] - 1] = bonds[-1] = len(pairs)
+        bonds = bonds_of(pairs, old.pair_bonds, new.rows) * followed(new.offsets, new.parts)[:, None]
         merged = Terms(
             new.keys,
             pairs,
             old.pair_bonds,
             np.concatenate([old.offsets[:-1], old.offsets[-1] + new.offsets]),
-            np.concatenate([row_of.astype(np.int32)[old.rows[:-1]], new.rows]),
-            np.concatenate([old.bonds[:-1], bonds.astype(np.int32)]),
-            np.concatenate([old.parts[:-1], new.parts]),
+            np.concatenate([row_of.astype(np.int32)[old.rows], new.rows]),
+            np.concatenate([old.bonds, bonds]),
+            np.concatenate([old.parts, new.parts]),
         )
     places, lengths = gather(merged.offsets, changes.sources())
-    places = np.append(places, -1)
-    rows, bonds, parts = merged.rows[places], merged.bonds[places], merged.parts[places]
+    rows, bonds, parts = (part.take(places, 0) for part in (merged.rows, merged.bonds, merged.parts))
     return replace(merged, offsets=offsets_of(lengths), rows=rows, bonds=bonds, parts=parts)
 
 
@@ -136,8 +132,7 @@ def refresh_wording(
     """`titles` and `texts` are the fresh items' tokens and words."""
     old, new = base / release.WORDING, out / release.WORDING
     lexical = merge_postings(LexicalIndex.load(old / wording.LEXICAL), titles, changes)
-    lexical.save(new / wording.LEXICAL)
-    lexical = LexicalIndex.load(new / wording.LEXICAL)  # mapped, to free the memory
+    lexical = lexical.saved(new / wording.LEXICAL)
     old_terms = Terms.load(old / wording.TERMS)
     terms = merge_terms(old_terms, titles, changes)
     terms.save(new / wording.TERMS)
@@ -147,5 +142,5 @@ def refresh_wording(
     # Words that have left do no harm: the speller suggests only what some item has.
     words = Dictionary.load(old / wording.DICTIONARY).letters.tobytes().decode()
     build_dictionary([words, *texts]).save(new / wording.DICTIONARY)
-    if (old / GRAPH_FILE).is_file():
-        link(old / GRAPH_FILE, new / GRAPH_FILE)
+    if (old / wording.MATCHER).is_dir():
+        link_tree(old / wording.MATCHER, new / wording.MATCHER)
