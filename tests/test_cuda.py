@@ -11,10 +11,10 @@ from clicktower.models.personal import PersonalTower
 from clicktower.models.transformer import Transformer
 from clicktower.readers import Markers
 from clicktower.settings import Settings
+from clicktower.tasks.examples import Examples
 from clicktower.tasks.tables import IN_BRAND, Clicks, Supervision, Texts, Visits, Vocabulary
 from clicktower.tasks.team import ALONE
 from clicktower.tasks.towers import embed_items, load_towers, new_towers, placed, save_towers
-from clicktower.tasks.train.examples import Examples
 from clicktower.tasks.train.objective import batch_loss
 from clicktower.tasks.train.sampler import Sampler
 from clicktower.tasks.train.trainer import Trainer

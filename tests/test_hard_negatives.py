@@ -5,10 +5,10 @@ import torch
 from clicktower.arrays import offsets_of
 from clicktower.settings import Model, Train
 from clicktower.settings.kinds import filled
+from clicktower.tasks.examples import Examples
 from clicktower.tasks.tables import Clicks, Supervision, Texts, Vocabulary
 from clicktower.tasks.towers import embed_items, embed_queries, new_towers
 from clicktower.tasks.train import hard_negatives
-from clicktower.tasks.train.examples import Examples
 from clicktower.tasks.train.hard_negatives import Guard, Miner
 from clicktower.tasks.train.sampler import Sampler
 from clicktower.tasks.train.trainer import Trainer

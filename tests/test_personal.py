@@ -17,8 +17,8 @@ from clicktower.cli.main import main
 from clicktower.errors import InputError
 from clicktower.personal import tilt
 from clicktower.tasks.evaluate.personal import likeliest_weight
+from clicktower.tasks.examples import NO_ITEM, Examples
 from clicktower.tasks.tables import Clicks, Supervision, UserSearches, Visits
-from clicktower.tasks.train.examples import NO_ITEM, Examples
 from clicktower.tasks.train.shoppers import ShopperSampler
 from clicktower.users import Users, id_keys
 

@@ -10,11 +10,11 @@ from teams import on_ranks
 from clicktower.settings import Model, Train
 from clicktower.settings.kinds import filled
 from clicktower.tasks.ahead import ahead
+from clicktower.tasks.examples import Examples
 from clicktower.tasks.tables import Clicks, Supervision, Texts, Vocabulary
 from clicktower.tasks.team import ALONE
 from clicktower.tasks.towers import embed_items, embed_queries, new_towers
 from clicktower.tasks.train import sampler as sampler_module
-from clicktower.tasks.train.examples import Examples
 from clicktower.tasks.train.objective import batch_loss
 from clicktower.tasks.train.sampler import Sampler
 from clicktower.tasks.train.trainer import Trainer

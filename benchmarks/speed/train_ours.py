@@ -16,9 +16,9 @@ import torch
 from benchmarks.speed.towers_ours import Clock, best_seconds, tokenise
 from benchmarks.speed.towers_task import BATCH, EPOCHS, WIDTH, Pair, ndcg_at_10, read_clicked, run
 from clicktower.settings import Model, Settings, Train
+from clicktower.tasks.examples import Examples
 from clicktower.tasks.tables import Clicks, Supervision, Texts
 from clicktower.tasks.towers import embed_items, embed_queries, placed
-from clicktower.tasks.train.examples import Examples
 from clicktower.tasks.train.sampler import Sampler
 from clicktower.tasks.train.start import start_towers
 from clicktower.tasks.train.trainer import Trainer

@@ -11,13 +11,13 @@ from clicktower.arrays import Array
 from clicktower.catalog import Catalog
 from clicktower.settings import Settings
 from clicktower.spelling import Speller
+from clicktower.tasks.examples import Examples
 from clicktower.tasks.match.habits import count_habits, habit_table, words_to_keep
 from clicktower.tasks.match.lexical import build_lexical_index
 from clicktower.tasks.match.terms import build_dictionary, build_terms
 from clicktower.tasks.match.training import FOLDS, Pools, train_matcher
 from clicktower.tasks.query_tokens import tokenize_queries
 from clicktower.tasks.tables import Clicks, Split, Supervision, Titles
-from clicktower.tasks.train.examples import Examples
 from clicktower.terms import MAX_QUERY_TERMS, Habits, Terms
 from clicktower.tokens import TERMS, Tokenizer
 from clicktower.workspace import Workspace

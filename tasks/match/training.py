@@ -14,8 +14,8 @@ from clicktower.kernels.tape import Net, add_gradient
 from clicktower.lexical import LexicalIndex
 from clicktower.matcher import Matcher
 from clicktower.tasks.allocation import keep_freed_memory
+from clicktower.tasks.examples import Examples
 from clicktower.tasks.progress import progress
-from clicktower.tasks.train.examples import Examples
 from clicktower.terms import PADDING, Terms
 from clicktower.tokens import Tokens
 

@@ -12,6 +12,7 @@ from clicktower.settings import Settings
 from clicktower.tasks.cluster import share_out
 from clicktower.tasks.devices import pick_device
 from clicktower.tasks.editions import Edition
+from clicktower.tasks.examples import Examples
 from clicktower.tasks.tables import (
     Clicks,
     Pairs,
@@ -25,7 +26,6 @@ from clicktower.tasks.tables import (
 )
 from clicktower.tasks.team import Team
 from clicktower.tasks.towers import placed, save_towers
-from clicktower.tasks.train.examples import Examples
 from clicktower.tasks.train.hard_negatives import Miner
 from clicktower.tasks.train.sampler import Sampler
 from clicktower.tasks.train.start import start_towers

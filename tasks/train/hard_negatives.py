@@ -8,10 +8,10 @@ from scipy.sparse import csr_array
 
 from clicktower.arrays import Array, gather
 from clicktower.models.towers import Towers
+from clicktower.tasks.examples import NO_ITEM, Examples, Pool
 from clicktower.tasks.tables import Texts
 from clicktower.tasks.team import ALONE, Team
 from clicktower.tasks.towers import embed_items, embed_queries
-from clicktower.tasks.train.examples import NO_ITEM, Examples, Pool
 
 log = logging.getLogger(__name__)
 

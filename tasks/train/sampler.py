@@ -8,8 +8,8 @@ import numpy as np
 from clicktower.arrays import Array
 from clicktower.models.towers import Towers
 from clicktower.settings import Train
+from clicktower.tasks.examples import NO_ITEM, Examples
 from clicktower.tasks.tables import IN_FIELDS, POSITIONS, Texts, Visits
-from clicktower.tasks.train.examples import NO_ITEM, Examples
 from clicktower.tasks.train.hard_negatives import Miner
 from clicktower.tasks.train.shoppers import Shoppers, ShopperSampler
 

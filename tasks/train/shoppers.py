@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from clicktower.arrays import Array
+from clicktower.tasks.examples import NO_ITEM, Examples, pair_keys
 from clicktower.tasks.tables import Visits
-from clicktower.tasks.train.examples import NO_ITEM, Examples, pair_keys
 from clicktower.users import NO_VALUE
 
 RIVALS = 4
