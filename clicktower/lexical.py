@@ -25,7 +25,7 @@ SIGNALS: dict[str, tuple[tuple[Kind, ...], float]] = {
     "sound_pairs": ((Kind.SOUND_PAIR,), 0.0),
 }
 _MEMBERS = np.array([[kind in kinds for kind in Kind] for kinds, _ in SIGNALS.values()], np.float32)
-_PLAIN = np.array([weight for _, weight in SIGNALS.values()], np.float32) @ _MEMBERS
+PLAIN = np.array([weight for _, weight in SIGNALS.values()], np.float32) @ _MEMBERS
 # An item covers a query as far as the best of these does, so a typo or a homophone costs little.
 _COVERING = np.isin(list(SIGNALS), ("terms", "joined", "trigrams", "sound_pairs"))
 _ANY = np.zeros(0, bool)
@@ -127,7 +127,7 @@ class Match:
     def search(self, k: int, among: Selection | None = None) -> tuple[Array, Array]:
         """The best items by plain BM25, and their scores. An item that shares no token is left out."""
         mask = _ANY if among is None else among.mask
-        best = best_items(*self.postings, self.idf * _PLAIN.take(self.kinds), len(self.lengths), k, mask)
+        best = best_items(*self.postings, self.idf * PLAIN.take(self.kinds), len(self.lengths), k, mask)
         best = np.sort(best)[: -k - 1 : -1]
         return ~best & 0xFFFFFFFF, (best >> 32).astype(np.int32).view(np.float32)
 

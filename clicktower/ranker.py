@@ -236,6 +236,8 @@ class Ranker:
         if mode == "bm25":
             items, scores = proposal.matched, proposal.bm25
         elif mode == "dense":
+            if proposal.hints is not None:  # it was proposed for hybrid search, which needs less
+                proposal = next(self._again(proposal, [proposal.text], proposal.depth, mode))
             heads = proposal.heads if proposal.personal_heads is None else proposal.personal_heads
             items, scores = proposal.near, self.vectors.score(heads, proposal.near)
         else:

@@ -130,6 +130,12 @@ class Searcher:
         ):
             touch(part)
 
+    def warm_up(self) -> None:
+        """Load, or else compile, all the code that searches of this release will run."""
+        for query in ("warming 预热", *self._catalog.cells(np.arange(1), 1)):
+            for mode in MODES:
+                self.search(query, mode=mode)
+
     def __len__(self) -> int:
         return len(self._catalog)
 

@@ -1,6 +1,7 @@
 import math
 import shutil
 import tracemalloc
+from dataclasses import replace
 from itertools import product
 
 import faiss
@@ -94,6 +95,14 @@ def test_hybrid_search_over_lists_finds_synonyms_and_obeys_filters_as_a_whole_sc
     for query, filters in product(queries, (None, {"brand": brand})):
         ours, theirs = (set(ids(each.search(query, 20, filters=filters))) for each in (listed, whole))
         assert len(ours & theirs) >= 0.9 * len(theirs)
+    # Evaluation scores the towers alone from a hybrid proposal, and must get what a dense search serves.
+    ranker = listed._ranker
+    for query, proposal in zip(queries, ranker.propose(queries), strict=True):
+        glanced = replace(proposal, near=proposal.near[:3])
+        assert (
+            ranker.order(glanced, 100, "dense")[0].tolist()
+            == next(ranker.rank([query], 100, "dense"))[0].tolist()
+        )
 
 
 def test_an_index_that_cannot_reach_the_recall_gives_way_to_exact_search(tmp_path):

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from benchmarks.speed.million import K, Million, quality, run
+from benchmarks.speed.search_ours import least_milliseconds
 
 CLIENTS, START_SECONDS = 16, 300
 
@@ -48,7 +49,7 @@ def warm_up(port: int, queries: list[str], workers: int) -> None:
     raise TimeoutError("the server did not start")
 
 
-def measure(million: Million, peer_python: str | None = None) -> dict[str, Any]:
+def measure(million: Million, peer_python: str | None = None, lists: str = "") -> dict[str, Any]:
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -57,7 +58,12 @@ def measure(million: Million, peer_python: str | None = None) -> dict[str, Any]:
     if peer_python:
         app = ["--factory", "benchmarks.speed.search_peer:app", "--log-level", "error", "--no-access-log"]
         command, folder = [peer_python, "-m", "uvicorn", *app, "--timeout-worker-healthcheck", "300"], None
-        own = {"SCRATCH": str(million.scratch), "OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+        own = {
+            "SCRATCH": str(million.scratch),
+            "LISTS": lists,
+            "OMP_NUM_THREADS": "1",
+            "NUMBA_NUM_THREADS": "1",
+        }
     else:
         command, folder, own = ["clicktower", "serve"], million.workspace, {"CLICKTOWER_TOKEN": ""}
     with subprocess.Popen(
@@ -69,10 +75,15 @@ def measure(million: Million, peer_python: str | None = None) -> dict[str, Any]:
         finally:
             server.terminate()
     pages = [[hit["item_id"] for hit in json.loads(body)["results"]] for body in bodies]
-    return {
-        "value": len(searches) / seconds,
-        "settings": {"workers": workers, "clients": CLIENTS, "k": K},
-        "quality": quality(searches, pages),
+    value, settings = len(searches) / seconds, {"workers": workers, "clients": CLIENTS, "k": K}
+    figures = {"value": value, "quality": quality(searches, pages)}
+    if peer_python:
+        return figures | {"settings": settings | {"lists_scanned": int(lists)}}
+    least, method = least_milliseconds(million)
+    ceiling = workers * 1000 / least
+    return figures | {
+        "settings": settings,
+        "limit": {"value": ceiling, "share": value / ceiling, "method": method},
     }
 
 

@@ -15,6 +15,9 @@ from benchmarks.evidence.sets import Search, read_rows, read_test_searches
 
 ITEMS, K, RECALL = 1_000_000, 100, 0.95
 TUNING_QUERIES = 200
+# Of the index in the peer's stack, and the numbers of them that it tries scanning.
+LISTS = 250
+SCANNED_LISTS = (LISTS, 32, 4)
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,6 @@ def bandwidth() -> float:
 
 
 def run(measure: Callable[..., dict[str, Any]]) -> None:
-    """For a module that is started with DATA SCRATCH [ARGUMENT]."""
+    """For a module that is started with DATA SCRATCH [ARGUMENT...]."""
     data, scratch, *rest = sys.argv[1:]
     print(json.dumps(measure(Million(Path(data), Path(scratch)), *rest)))

@@ -15,12 +15,14 @@ import duckdb
 
 from benchmarks.environments import ROOT, python_of
 from benchmarks.speed.logs import write_logs
-from benchmarks.speed.million import ITEMS, RECALL, Million
+from benchmarks.speed.million import ITEMS, RECALL, SCANNED_LISTS, Million
 from clicktower.tasks.validate.sql import literal
 
 Figures = dict[str, Any]
 Side = Callable[[], Figures]
 LOG_ROWS = 10_000_000
+# What a peer may lose of nDCG@10 or Recall@100 for a quicker setting.
+TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -90,13 +92,14 @@ def sides(name: str, million: Million) -> tuple[Side, list[Side]]:
     folders = (million.data, million.scratch)
     if name == "http":
         ours = partial(_run, sys.executable, "http_load", *folders)
-        _run(python_of("peers"), "search_peer", *folders, "build")
-        return ours, [partial(ours, python_of("peers"))]
+        _run(python_of("peers"), "search_peer", *folders)
+        return ours, [partial(ours, python_of("peers"), lists) for lists in SCANNED_LISTS]
     ours = partial(_run, sys.executable, f"{name}_ours", *folders)
     if name == "index":
         peer = partial(_run, python_of("autofaiss"), "index_peer", *folders)
         return ours, [partial(peer, "autofaiss"), partial(peer, "hnsw")]
-    return ours, [partial(_run, python_of("peers"), f"{name}_peer", *folders)]
+    peer = partial(_run, python_of("peers"), f"{name}_peer", *folders)
+    return ours, [partial(peer, lists) for lists in SCANNED_LISTS] if name == "search" else [peer]
 
 
 def middle(runs: list[Figures]) -> Figures:
@@ -108,9 +111,16 @@ def middle(runs: list[Figures]) -> Figures:
     return figures
 
 
+def _keeps_quality(row: Row, quality: Figures, first: Figures) -> bool:
+    """An index must reach the recall, and a stack must search as well as it does with all its lists."""
+    if row.name == "index":
+        return quality["tuning_recall@100"] >= RECALL
+    return all(quality[name] >= first[name] - TOLERANCE for name in first)
+
+
 def compare(row: Row, ours: Figures, peers: list[Figures]) -> Figures:
     """One entry of bench.json. For an index, each figure meets the best peer's and the lower ratio counts."""
-    able = [peer for peer in peers if peer["quality"].get("tuning_recall@100", 1) >= RECALL] or peers
+    able = [peer for peer in peers if _keeps_quality(row, peer["quality"], peers[0]["quality"])] or peers
     peer = (min if row.lower_is_better else max)(able, key=lambda peer: peer["value"])
     ratios = {row.unit: (ours["value"] / peer["value"]) ** (-1 if row.lower_is_better else 1)}
     if "build_seconds" in ours:

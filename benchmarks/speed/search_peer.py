@@ -1,7 +1,7 @@
 """Static embeddings, FAISS and bm25s with rank fusion, alone or behind FastAPI.
 
 Of clicktower it imports the tokeniser, for BM25. Its FAISS index is the kind that clicktower uses, which is
-several times quicker than a graph, and bm25s runs on numba.
+several times quicker than a graph, and bm25s runs on numba. It is told how many of the lists to scan.
 """
 
 import json
@@ -22,7 +22,17 @@ from sentence_transformers import SentenceTransformer
 from benchmarks.evidence.peers import STATIC_CHOICES, new_static, train
 from benchmarks.evidence.runs import CHINESE_BERT
 from benchmarks.evidence.sets import read_rows
-from benchmarks.speed.million import RECALL, TUNING_QUERIES, K, Million, exact_top, recall, run, time_searches
+from benchmarks.speed.million import (
+    LISTS,
+    RECALL,
+    TUNING_QUERIES,
+    K,
+    Million,
+    exact_top,
+    recall,
+    run,
+    time_searches,
+)
 from clicktower.lexical import K1, B
 from clicktower.text import fold
 from clicktower.tokens import Tokenizer, Tokens, is_term
@@ -41,9 +51,10 @@ def load_tokenizer(scratch: Path) -> Tokenizer:
 def build_index(vectors: np.ndarray, queries: np.ndarray) -> tuple[faiss.Index, dict[str, Any]]:
     truth = exact_top(vectors, queries)
     for span in (8, 4, 2):
-        layout = f"PQ{vectors.shape[1] // span}x4fs,Refine(SQ8)"
+        layout = f"IVF{LISTS},PQ{vectors.shape[1] // span}x4fs,Refine(SQ8)"
         index = faiss.index_factory(vectors.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
-        index.train(vectors[:: len(vectors) // 5000].astype(np.float32))
+        index.train(vectors[:: len(vectors) // 20_000].astype(np.float32))
+        faiss.extract_index_ivf(index).nprobe = LISTS
         for start in range(0, len(vectors), BLOCK):
             index.add(vectors[start : start + BLOCK].astype(np.float32))
         for index.k_factor in (2, 3, 4, 6, 8, 12, 16, 24, 32):
@@ -82,11 +93,15 @@ def build(million: Million, out: Path) -> None:
 
 
 class Stack:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, lists: int) -> None:
         torch.set_num_threads(1)
+        faiss.omp_set_num_threads(1)
         folder, self.tokenizer = scratch / "stack", load_tokenizer(scratch)
         self.model = SentenceTransformer(str(folder / "model"), device="cpu")
         self.index = faiss.read_index(str(folder / "index.faiss"))
+        faiss.extract_index_ivf(self.index).nprobe = lists
+        if lists < LISTS:  # fewer items need a shorter shortlist
+            self.index.k_factor = max(2, self.index.k_factor * (lists / LISTS) ** 0.5)
         self.bm25 = bm25s.BM25.load(str(folder / "bm25"))
         self.catalog = pq.read_table(Million(scratch, scratch).catalog).to_pydict()
         self.search("热身")  # numba compiles
@@ -106,7 +121,7 @@ class Stack:
 
 def app() -> FastAPI:
     """For `uvicorn --factory`. Neither a thread nor a response model slows its one route."""
-    stack, api = Stack(Path(os.environ["SCRATCH"])), FastAPI()
+    stack, api = Stack(Path(os.environ["SCRATCH"]), int(os.environ["LISTS"])), FastAPI()
 
     @api.get("/search")
     async def search(q: str, k: int = K) -> JSONResponse:
@@ -115,12 +130,13 @@ def app() -> FastAPI:
     return api
 
 
-def measure(million: Million, only_build: str = "") -> dict[str, Any]:
+def measure(million: Million, lists: str = "") -> dict[str, Any]:
+    """Without `lists`, it only builds."""
     settings = million.scratch / "stack" / "settings.json"
     if not settings.exists():
         build(million, settings.parent)
-    figures = {} if only_build else time_searches(million, Stack(million.scratch).search)
-    return figures | {"settings": json.loads(settings.read_text())}
+    figures = time_searches(million, Stack(million.scratch, int(lists)).search) if lists else {}
+    return figures | {"settings": json.loads(settings.read_text()) | {"lists_scanned": int(lists or 0)}}
 
 
 if __name__ == "__main__":

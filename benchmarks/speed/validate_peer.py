@@ -1,10 +1,11 @@
 """The checks of `clicktower validate`, done by pandas and Great Expectations. Prints JSON.
 
-python benchmarks/speed/validate_peer.py CATALOG.csv LOG [--rows-by-pandas]
+python benchmarks/speed/validate_peer.py CATALOG.csv LOG
 
 It reads the clean CSV that benchmarks/speed/logs.py writes, with every column present, and so is spared
 finding encodings, headers and date spellings. Its robots are found by their limits alone. Like clicktower, it
 writes the kept rows in order and the others with their reasons, and its seconds include its imports.
+Also like clicktower, it has Great Expectations judge only the catalog and the days, which is quicker.
 """
 
 import argparse
@@ -66,23 +67,6 @@ def read_log(path: Path) -> pd.DataFrame:
     for column in ("position", "clicked"):
         log[column] = pd.to_numeric(log[column], errors="coerce")
     return log
-
-
-def row_expectations(items: list[str]) -> list:
-    return [
-        *(
-            expect.ExpectColumnValuesToNotBeNull(column=column, mostly=0.8)
-            for column in ("query", "item_id", "timestamp", "clicked")
-        ),
-        *(
-            expect.ExpectColumnValueLengthsToBeBetween(column=column, max_value=MAX_CHARACTERS, mostly=0.95)
-            for column in ("query", *IDS)
-        ),
-        *(expect.ExpectColumnValuesToNotMatchRegex(column=name, regex=ROUNDED, mostly=0.95) for name in IDS),
-        expect.ExpectColumnValuesToBeBetween(column="position", min_value=0, mostly=0.95),
-        expect.ExpectColumnValuesToBeInSet(column="clicked", value_set=[0, 1], mostly=0.95),
-        expect.ExpectColumnValuesToBeInSet(column="item_id", value_set=items, mostly=0.7),
-    ]
 
 
 def set_aside(log: pd.DataFrame, reasons: dict[str, pd.Series]) -> None:
@@ -175,7 +159,7 @@ def failed_days(days: pd.DataFrame) -> pd.Index:
     return days.index[sorted({row for each in results for row in each.result["unexpected_index_list"]})]
 
 
-def validate(catalog_path: Path, log_path: Path, out: Path, rows_by_pandas: bool) -> dict:
+def validate(catalog_path: Path, log_path: Path, out: Path) -> dict:
     catalog = pd.read_csv(catalog_path, engine="pyarrow", dtype="str")
     filled = [expect.ExpectColumnValuesToNotBeNull(column=name, mostly=0.8) for name in ("item_id", "title")]
     results = judge(catalog, [*filled, expect.ExpectColumnValuesToBeUnique(column="item_id", mostly=0.95)])
@@ -184,8 +168,6 @@ def validate(catalog_path: Path, log_path: Path, out: Path, rows_by_pandas: bool
     texts = catalog["title"].str.cat(catalog.filter(["brand", "category"]), sep=" ", na_rep="").str.lower()
 
     log = read_log(log_path)
-    if not rows_by_pandas:
-        results += judge(log, row_expectations(catalog["item_id"].tolist()))
     log = log.astype(dict.fromkeys(("query", *IDS), "category"))
     log["day"] = log["timestamp"].dt.floor("D")
     log["reason"] = pd.Categorical.from_codes(np.full(len(log), -1, np.int8), pd.Index([], dtype="str"))
@@ -222,18 +204,12 @@ def main() -> None:
     )
     parser.add_argument("catalog", type=Path)
     parser.add_argument("log", type=Path, help="a CSV file, or a folder of them")
-    parser.add_argument(
-        "--rows-by-pandas",
-        action="store_true",
-        help="Great Expectations judges only the catalog and the days",
-    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as out:
-        found = validate(arguments.catalog, arguments.log, Path(out), arguments.rows_by_pandas)
+        found = validate(arguments.catalog, arguments.log, Path(out))
         seconds = time.perf_counter() - STARTED
-    settings = SETTINGS | {"rows_judged_by": "pandas" if arguments.rows_by_pandas else "Great Expectations"}
     times = {"seconds": round(seconds, 2), "cpu_seconds": round(time.process_time(), 2)}
-    print(json.dumps(times | found | {"settings": settings}, indent=2))
+    print(json.dumps(times | found | {"settings": SETTINGS}, indent=2))
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ class Live:
 
     def _serve(self, searcher: Searcher, name: str) -> None:
         # No shopper should wait for what loads on first use.
-        searcher.search("warming 预热")
+        searcher.warm_up()
         self.searcher, self._name = searcher, name
 
     def _worth_trying(self, name: str) -> bool:
