@@ -1,6 +1,8 @@
 """NumPy arrays on disk, and the few operations on ragged and sorted arrays that everything shares."""
 
+import ctypes
 import mmap
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -10,6 +12,7 @@ import numpy as np
 import xxhash
 
 Array = np.ndarray
+LARGE_BYTES = 2**21
 
 
 def load_array(path: Path) -> Array:
@@ -44,11 +47,15 @@ class Stored:
 
 
 def touch(holder: object) -> None:
-    """Read a byte of each page of the arrays that it holds, itself or in a `Stored`."""
+    """Read a byte of each page of the large arrays that it holds, itself or in a `Stored`."""
     for part in vars(holder).values():
         if isinstance(part, Stored):
             touch(part)
-        elif isinstance(part, Array):
+        elif isinstance(part, Array) and part.nbytes > LARGE_BYTES:
+            if sys.platform == "linux":  # with huge pages, reading scattered items takes half the time
+                start, skipped = part.ctypes.data, part.ctypes.data % mmap.PAGESIZE
+                span = ctypes.c_void_p(start - skipped), ctypes.c_size_t(part.nbytes + skipped)
+                ctypes.CDLL(None).madvise(*span, mmap.MADV_HUGEPAGE)
             part.ravel("K").view(np.uint8)[:: mmap.PAGESIZE].max(initial=0)
 
 

@@ -28,9 +28,9 @@ class QueryEncoder:
             return pooled / np.sqrt(np.vecdot(pooled, pooled) + 1e-24)[:, None]
         return self.graph(**inputs) * known.reshape(-1, 1, 1)
 
-    def encode_terms(self, query: str, terms: Tokens) -> Array:
+    def encode_terms(self, query: str, terms: Tokens, width: int) -> Array:
         """Shape (terms, width): the mean head of each of the query's first terms alone."""
         if len(terms.offsets) == 1:
-            return np.zeros((0, 0), np.float32)
+            return np.zeros((0, width), np.float32)
         heads = self.encode(units([query])[: len(terms.offsets) - 1] if self.graph else (), terms)
         return heads[:, 0] if heads.shape[1] == 1 else heads.mean(1)

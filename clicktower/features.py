@@ -4,6 +4,7 @@ import numpy as np
 
 from clicktower.arrays import Array, top
 from clicktower.kernels import kernel
+from clicktower.kernels.codes import products
 from clicktower.tokens import Tokens
 
 LEADERS, NEIGHBOUR_TEMPERATURE = 40, 0.1
@@ -18,19 +19,6 @@ def each_term(keys: Array, positions: Array, terms: int) -> Tokens:
     """
     offsets = positions.searchsorted(np.arange(terms + 1))
     return Tokens(offsets, keys[: offsets[-1]], np.zeros(offsets[-1], np.int16))
-
-
-@kernel
-def products(vectors: Array, directions: Array) -> Array:
-    """`vectors @ directions.T`, where so few directions would leave BLAS mostly preparing."""
-    found = np.empty((len(vectors), len(directions)), np.float32)
-    for item in range(len(vectors)):
-        for direction in range(len(directions)):
-            product = np.float32(0)
-            for column in range(vectors.shape[1]):
-                product += vectors[item, column] * directions[direction, column]
-            found[item, direction] = product
-    return found
 
 
 @kernel
@@ -84,5 +72,5 @@ def neighbourhood(logits: Array, vectors: Array) -> Array:
     share many.
     """
     leaders = top(logits, LEADERS)
-    nearness = vectors @ (vectors.take(leaders, 0) / NEIGHBOUR_TEMPERATURE).T
-    return _near_leaders(np.exp(nearness - 1 / NEIGHBOUR_TEMPERATURE), leaders, logits)
+    nearness = np.exp((products(vectors, vectors.take(leaders, 0)) - 1) / NEIGHBOUR_TEMPERATURE)
+    return _near_leaders(nearness, leaders, logits)

@@ -10,7 +10,8 @@ from clicktower.arrays import Array, top, unique
 from clicktower.blend import CLICKS, Blend, Candidates, rough_logits
 from clicktower.corrections import Corrections, Verdicts
 from clicktower.encoder import QueryEncoder
-from clicktower.features import each_term, log_ranks, neighbourhood, products, term_closeness
+from clicktower.features import each_term, log_ranks, neighbourhood, term_closeness
+from clicktower.kernels.codes import products, to_whole
 from clicktower.lexical import Match
 from clicktower.memory import ClickMemory
 from clicktower.personal import Personaliser, tilt
@@ -147,12 +148,14 @@ class Ranker:
         items = unique(*sources, NOTHING if proposal.offered is None else proposal.offered)
         clicks = np.zeros((len(items), len(CLICKS)), np.float32)
         clicks[items.searchsorted(remembered)] = counts
-        vectors = self.vectors.reconstruct(items)
+        vectors, (heads, width) = self.vectors.whole(items), proposal.heads.shape
+        alone = self.encoder.encode_terms(proposal.corrected, proposal.term_tokens, width)
+        closeness = products(vectors, to_whole(np.concatenate([proposal.heads, alone])))
         terms, habits = self.wording.terms, self.wording.habits
         # The towers would take a word that is newer than they are for any other with a few of its letters.
         rarities, untrained = habits.column("rarity")[proposal.terms], habits.untrained[proposal.terms]
         trust = 1 - rarities[untrained].sum() / (rarities.sum() + 1e-9)
-        cosines = trust * products(vectors, proposal.heads).max(1)
+        cosines = trust * closeness[:, :heads].max(1)
         signals, coverage = proposal.match.signals(items)
         features = np.concatenate(
             [cosines[:, None], signals, np.log1p(self.memory.popularity.take(items, 0))], 1
@@ -161,11 +164,10 @@ class Ranker:
         matcher = np.zeros(len(items), np.float32)
         if self.wording.matcher:
             matcher = self.wording.matcher.score(proposal.terms, terms, items, signals, habits, rough)
-        alone = self.encoder.encode_terms(proposal.corrected, proposal.term_tokens)
         held, exact, near_miss = exact_and_near(proposal.terms, terms, items, habits)
         further = [
             np.array([matcher, log_ranks(cosines), log_ranks(matcher)]).T,
-            term_closeness(products(vectors, alone), held, rarities, untrained),
+            term_closeness(closeness[:, heads:].copy(), held, rarities, untrained),
             neighbourhood(4 * cosines + 0.7 * matcher if matcher.any() else rough, vectors),
         ]
         return Candidates(

@@ -1,6 +1,7 @@
 """A release: one immutable folder, named by the hash of its content."""
 
 import json
+import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -30,6 +31,13 @@ def checksum(path: Path) -> str:
         while block := file.read(2**18):
             digest.update(block)
     return digest.hexdigest()
+
+
+def copy_file(source: str | Path, target: str | Path) -> Path:
+    """In large writes, which Linux can keep in huge pages. That is quicker now, and for every search."""
+    with Path(source).open("rb") as reading, Path(target).open("wb") as writing:
+        shutil.copyfileobj(reading, writing, 2**22)
+    return Path(target)
 
 
 def _release_id(files: dict[str, str]) -> str:

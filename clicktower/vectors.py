@@ -9,7 +9,7 @@ import faiss
 import numpy as np
 
 from clicktower.arrays import Array, unique
-from clicktower.kernels.codes import best_products, decode
+from clicktower.kernels.codes import best_products, decode_whole, to_whole
 from clicktower.selection import Selection
 
 INDEX_FILE, TUNING_FILE = "index.faiss", "tuning.json"
@@ -56,7 +56,13 @@ class VectorIndex:
             )
             if self.has_lists:
                 parameters.nprobe = GLANCED_LISTS if glance else self._scanned.nprobe
-        return self._scanned.search(heads, min(count, self.index.ntotal), params=parameters)[1]
+        # Waking other threads takes longer than a glance. The number is the calling thread's own.
+        threads = faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1 if glance else threads)
+        try:
+            return self._scanned.search(heads, min(count, self.index.ntotal), params=parameters)[1]
+        finally:
+            faiss.omp_set_num_threads(threads)
 
     def can_glance(self, among: Selection | None) -> bool:
         """A filter's items may all lie in other lists than the nearest."""
@@ -92,9 +98,13 @@ class VectorIndex:
 
     def reconstruct(self, items: Array) -> Array:
         """Shape (items, width)."""
+        return self.index.reconstruct_batch(items)
+
+    def whole(self, items: Array) -> Array:
+        """The same in whole numbers, for `products`."""
         if self._codes is None:
-            return self.index.reconstruct_batch(items)
-        return decode(self._codes, *self._scale, np.array(items, np.int64))
+            return to_whole(self.reconstruct(items))
+        return decode_whole(self._codes, *self._scale, items)
 
     def score(self, heads: Array, items: Array) -> Array:
         """Each item's best score among one query's heads."""

@@ -58,7 +58,7 @@ def _keep(workspace: Workspace, candidate: str, made_from: dict[str, Any], recor
         with drafting(workspace) as draft:
             # A copy, since the candidate shares its files with DVC's cache and damage must not spread.
             shutil.copytree(
-                workspace.stage("bundle"), draft, copy_function=shutil.copyfile, dirs_exist_ok=True
+                workspace.stage("bundle"), draft, copy_function=release.copy_file, dirs_exist_ok=True
             )
             release.describe(draft, made_from)
             release.verify(draft)

@@ -11,6 +11,7 @@ import pytest
 from shops import ids
 
 from clicktower import Searcher
+from clicktower.kernels.codes import to_whole
 from clicktower.registry import Registry
 from clicktower.settings import Index
 from clicktower.tasks.chinese import make_tokenizer
@@ -67,9 +68,7 @@ def test_a_large_catalogs_index_finds_what_numpy_finds(coarse_from, layout, tmp_
     assert tuning["layout"].startswith(layout)
     assert recall >= 0.97
     assert recall == pytest.approx(tuning["recall@100"], abs=0.001)
-    np.testing.assert_allclose(
-        index.reconstruct(exact[0]), index.index.reconstruct_batch(exact[0]), atol=1e-6
-    )
+    np.testing.assert_allclose(index.whole(exact[0]), to_whole(index.reconstruct(exact[0])), atol=1)
     np.testing.assert_allclose(
         index.score(queries[:2], exact[0]), (vectors[exact[0]] @ queries[:2].T).max(1), atol=0.02
     )

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from clicktower.arrays import offsets_of, read_only, top
 from clicktower.kernels import matcher as net
+from clicktower.kernels.codes import products, to_whole
 from clicktower.kernels.postings import BLOCK
 from clicktower.lexical import LexicalIndex, idf
 from clicktower.selection import Selection
@@ -130,3 +131,10 @@ def test_the_matchers_logits_and_gradient_are_those_of_the_same_network_in_torch
     for run in (plain, recorded):
         np.testing.assert_allclose(run[0], logits.detach(), rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(gradient_of([recorded], slopes[None]), traced.grad, rtol=1e-3, atol=1e-3)
+
+
+@given(st.integers(0, 9), st.integers(0, 9), st.sampled_from([1, 31, 32, 70, 768]))
+def test_products_of_whole_numbers_are_those_of_the_unit_vectors(lefts, rights, width):
+    vectors = np.random.default_rng(width).normal(size=(lefts + rights, width))
+    left, right = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), [lefts])
+    np.testing.assert_allclose(products(to_whole(left), to_whole(right)), left @ right.T, atol=2e-4)

@@ -97,7 +97,7 @@ def test_a_failure_while_copying_leaves_the_live_release_and_the_next_run_succee
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "copyfile", full_disk)
+        patch.setattr(shutil, "copyfileobj", full_disk)
         with pytest.raises(OSError, match="No space"):
             run_stages(shop, "publish")
     assert Searcher.open(shop.root).release == before.name

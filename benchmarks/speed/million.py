@@ -17,7 +17,7 @@ ITEMS, K, RECALL = 1_000_000, 100, 0.95
 TUNING_QUERIES = 200
 # Of the index in the peer's stack, and the numbers of them that it tries scanning.
 LISTS = 250
-SCANNED_LISTS = (LISTS, 32, 4)
+SCANNED_LISTS = (LISTS, 125, 32)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Static embeddings, FAISS and bm25s with rank fusion, alone or behind FastAPI.
 
 Of clicktower it imports the tokeniser, for BM25. Its FAISS index is the kind that clicktower uses, which is
-several times quicker than a graph, and bm25s runs on numba. It is told how many of the lists to scan.
+several times quicker than a graph, and bm25s runs on numba. It scans all the codes, or some lists of them.
 """
 
 import json
@@ -48,13 +48,14 @@ def load_tokenizer(scratch: Path) -> Tokenizer:
     return Tokenizer.load(Million(scratch, scratch).workspace / "data" / "prepare" / "tokenizer")
 
 
-def build_index(vectors: np.ndarray, queries: np.ndarray) -> tuple[faiss.Index, dict[str, Any]]:
+def build_index(vectors: np.ndarray, queries: np.ndarray, lists: int) -> tuple[faiss.Index, dict[str, Any]]:
     truth = exact_top(vectors, queries)
     for span in (8, 4, 2):
-        layout = f"IVF{LISTS},PQ{vectors.shape[1] // span}x4fs,Refine(SQ8)"
+        layout = f"IVF{lists}," * bool(lists) + f"PQ{vectors.shape[1] // span}x4fs,Refine(SQ8)"
         index = faiss.index_factory(vectors.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
         index.train(vectors[:: len(vectors) // 20_000].astype(np.float32))
-        faiss.extract_index_ivf(index).nprobe = LISTS
+        if lists:
+            faiss.extract_index_ivf(index).nprobe = lists
         for start in range(0, len(vectors), BLOCK):
             index.add(vectors[start : start + BLOCK].astype(np.float32))
         for index.k_factor in (2, 3, 4, 6, 8, 12, 16, 24, 32):
@@ -80,8 +81,10 @@ def build(million: Million, out: Path) -> None:
 
     blocks = [titles[start : start + BLOCK] for start in range(0, len(titles), BLOCK)]
     vectors = np.concatenate([encode(block).astype(np.float16) for block in blocks])
-    index, tuning = build_index(vectors, encode(million.training_queries()[:TUNING_QUERIES]))
-    faiss.write_index(index, str(out / "index.faiss"))
+    probes, tuning = encode(million.training_queries()[:TUNING_QUERIES]), {}
+    for name, lists in (("whole", 0), ("lists", LISTS)):
+        index, tuning[name] = build_index(vectors, probes, lists)
+        faiss.write_index(index, str(out / f"{name}.faiss"))
 
     tokenizer, numbers = load_tokenizer(million.scratch), defaultdict(lambda: len(numbers))
     ids = [[numbers[key] for key in text] for block in blocks for text in terms_of(tokenizer(block))]
@@ -98,10 +101,10 @@ class Stack:
         faiss.omp_set_num_threads(1)
         folder, self.tokenizer = scratch / "stack", load_tokenizer(scratch)
         self.model = SentenceTransformer(str(folder / "model"), device="cpu")
-        self.index = faiss.read_index(str(folder / "index.faiss"))
-        faiss.extract_index_ivf(self.index).nprobe = lists
-        if lists < LISTS:  # fewer items need a shorter shortlist
-            self.index.k_factor = max(2, self.index.k_factor * (lists / LISTS) ** 0.5)
+        self.index = faiss.read_index(str(folder / ("lists.faiss" if lists < LISTS else "whole.faiss")))
+        if lists < LISTS:
+            faiss.extract_index_ivf(self.index).nprobe = lists
+            self.index.k_factor *= (lists / LISTS) ** 0.5  # fewer items need a shorter shortlist
         self.bm25 = bm25s.BM25.load(str(folder / "bm25"))
         self.catalog = pq.read_table(Million(scratch, scratch).catalog).to_pydict()
         self.search("热身")  # numba compiles

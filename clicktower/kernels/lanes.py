@@ -12,6 +12,7 @@ from numba.extending import intrinsic, models, overload, register_model
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
+_WHOLES = ir.VectorType(_INDEX, LANES)
 _FLAGS = ("reassoc", "contract", "nsz")
 
 
@@ -50,7 +51,7 @@ def _spread(typing: Any, number: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], _INDEX(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+        return builder.shuffle_vector(first, first, _WHOLES(None))
 
     return _lanes(types.float32), build
 
@@ -84,6 +85,37 @@ def _exceeding(typing: Any, left: Any, right: Any) -> Any:
     return types.int64(_lanes, _lanes), build
 
 
+def _paired(typing: Any, sums: Any, left: Any, here: Any, right: Any, there: Any) -> Any:
+    """Add the products of 2 * LANES numbers from those places of two flat int16 arrays, two to a lane.
+
+    The lanes then hold whole numbers, for `whole_total` alone to read. They start as `spread(0)`.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def read(argument: int) -> Any:
+            data = context.make_array(signature.args[argument])(context, builder, arguments[argument]).data
+            shorts = ir.VectorType(ir.IntType(16), 2 * LANES)
+            address = builder.bitcast(builder.gep(data, [arguments[argument + 1]]), shorts.as_pointer())
+            return builder.sext(builder.load(address, align=2, typ=shorts), ir.VectorType(_INDEX, 2 * LANES))
+
+        each = builder.mul(read(1), read(3))
+        even, odd = (builder.shuffle_vector(each, each, _WHOLES([*range(n, 2 * LANES, 2)])) for n in (0, 1))
+        return builder.bitcast(
+            builder.add(builder.bitcast(arguments[0], _WHOLES), builder.add(even, odd)), _VECTOR
+        )
+
+    return _lanes(_lanes, left, types.intp, right, types.intp), build
+
+
+def _whole_total(typing: Any, sums: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(
+            builder, f"llvm.vector.reduce.add.v{LANES}i32", _INDEX, builder.bitcast(arguments[0], _WHOLES)
+        )
+
+    return types.int32(_lanes), build
+
+
 def _prefetch(typing: Any, array: Any, place: Any) -> Any:
     """Start reading that element of a flat array from memory. A place outside it does no harm."""
 
@@ -115,4 +147,5 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.mul, "fmul")
 load, store, spread, total = map(intrinsic, (_load, _store, _spread, _total))
+paired, whole_total = map(intrinsic, (_paired, _whole_total))
 choose, exceeding, prefetch = map(intrinsic, (_choose, _exceeding, _prefetch))

@@ -10,7 +10,7 @@ from clicktower.arrays import Array
 from clicktower.kernels import kernel, step
 from clicktower.kernels.lanes import LANES, load, spread, store, total
 from clicktower.kernels.overlap import Texts, fetch_titles, mark_matches, query_marks
-from clicktower.kernels.tape import Net, add, highest, mix, rectify, scale
+from clicktower.kernels.tape import Net, add, highest, mix, mix_run, rectify, scale
 
 SUMMARY, HIDDEN = 6, 2  # slots that the judge reads, and slots inside it
 # The weights' rows: first the matrices, then the vectors.
@@ -46,8 +46,8 @@ def _describe(values: Array, slot: int, texts: Texts, text: int, term: int, habi
 def _read_title(net: Net, first: int, terms: int, notes: int, same: Array) -> None:
     """From the described terms in the slots from `first`, fill the fifth run of slots."""
     entering, alone, around, read = first + terms, first + 2 * terms, first + 3 * terms, first + 4 * terms
+    mix_run(net, entering, first, TITLE, terms)
     for term in range(terms):
-        mix(net, entering + term, first + term, TITLE)
         scale(net, entering + term, _ONES, TITLE_BIAS)
         matches, note = same[term + 1], notes
         while matches:
@@ -60,8 +60,8 @@ def _read_title(net: Net, first: int, terms: int, notes: int, same: Array) -> No
             scale(net, entering + term, _ONES, BEFORE_RUN)
         rectify(net, alone + term, entering + term)
     for neighbour in range(-1, 2):
-        for term in range(max(0, -neighbour), min(terms, terms - neighbour)):
-            mix(net, around + term, alone + term + neighbour, HERE + neighbour * LANES)
+        start = around + (neighbour < 0)
+        mix_run(net, start, alone + (neighbour > 0), HERE + neighbour * LANES, terms - abs(neighbour))
     for term in range(terms):
         scale(net, around + term, _ONES, AROUND_BIAS)
         rectify(net, read + term, around + term)

@@ -5,10 +5,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from clicktower.arrays import Array
 from clicktower.kernels import kernel, step
-from clicktower.kernels.lanes import LANES, exceeding, load, spread, store
+from clicktower.kernels.lanes import LANES, exceeding, load, prefetch, spread, store
 
 # Items scored at a time: few enough to stay in the nearest cache.
-BLOCK = 8192
+BLOCK = 4096
+# Postings that are added between two looks at the block's end, and how far ahead others are fetched.
+_RUN, _AHEAD = np.uintp(8), np.uintp(128)
 _GROUP = 4 * LANES
 _GRADE_SHIFT = 19
 _GRADES = 2**31 >> _GRADE_SHIFT
@@ -35,6 +37,12 @@ def best_items(
     for first in range(0, size, BLOCK):
         for token in range(len(weights)):
             place, end, weight = np.uintp(cursors[token]), np.uintp(ends[token]), weights[token]
+            while weight and place + _RUN < end and items[place + _RUN] < first + BLOCK:
+                prefetch(items, place + _AHEAD)
+                prefetch(impacts, place + _AHEAD)
+                for later in range(_RUN):
+                    scores[np.uintp(items[place + later] - first)] += weight * impacts[place + later]
+                place += _RUN
             while weight and place < end and items[place] < first + BLOCK:
                 scores[np.uintp(items[place] - first)] += weight * impacts[place]
                 place += np.uintp(1)

@@ -14,6 +14,7 @@ from clicktower.kernels.lanes import LANES, choose, load, spread, store
 Net = tuple[Array, Array, Array]
 # NumPy's numbers, since numba compiles a step anew for each Python constant that it is given.
 _MIX, _SCALE, _ADD, _RECTIFY, _HIGHEST = np.arange(5)
+_ONE, _TWO, _THREE = np.arange(1, 4, dtype=np.uintp)
 
 
 @step
@@ -39,6 +40,24 @@ def mix(net: Net, target: int, source: int, matrix: int) -> None:
     """Add the source times the matrix that starts at that row of the weights."""
     _multiply(net[0], matrix, net[1], target, source)
     _record(net, _MIX, target, source, matrix)
+
+
+@step
+def mix_run(net: Net, target: int, source: int, matrix: int, count: int) -> None:
+    """`mix` for so many slots in a row. Four at a time share each load of the weights."""
+    weights, values, _ = net
+    for first in range(0, count - 3, 4):
+        out, own = target + first, np.uintp(source + first)
+        a, b, c, d = load(values, out), load(values, out + 1), load(values, out + 2), load(values, out + 3)
+        for lane in range(LANES):
+            row = load(weights, matrix + lane)
+            a, b = a + spread(values[own, lane]) * row, b + spread(values[own + _ONE, lane]) * row
+            c, d = c + spread(values[own + _TWO, lane]) * row, d + spread(values[own + _THREE, lane]) * row
+        for place, value in enumerate((a, b, c, d)):
+            store(values, out + place, value)
+            _record(net, _MIX, out + place, source + first + place, matrix)
+    for rest in range(max(count, 0) // 4 * 4, count):
+        mix(net, target + rest, source + rest, matrix)
 
 
 @step

@@ -50,7 +50,7 @@ def _copy(source: Path, target: Path) -> None:
     def copy_and_check(path: Path) -> str:
         copy = draft / path.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        return release.checksum(shutil.copyfile(path, copy))
+        return release.checksum(release.copy_file(path, copy))
 
     try:
         shutil.rmtree(draft, ignore_errors=True)
