@@ -15,6 +15,8 @@ from torch.autograd import Function
 LARGE_TABLE = 2_000_000
 # Columns that the kernels take at a time: so many, of all a batch's texts, stay in a core's own cache.
 STRIP = 64
+# Of the shared negatives, for each query's gradient. Under a softmax, a few of them have nearly all of it.
+DRAWS = 24
 
 
 def suits_kernels(table: Tensor) -> bool:
@@ -80,32 +82,58 @@ class Normalizing(Function):
         return torch.addcmul(gradient, units, along, value=-1, out=result).mul_(scales), None
 
 
+def drawn_products(slopes: Tensor, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """Estimates of `slopes @ right` and `slopes.T @ left`, from DRAWS entries of each row of `slopes`.
+
+    They are drawn at even steps along the row's running total, so a heavy entry always counts, and its share
+    is right to within a step. The columns must be in random order.
+    """
+    totals = slopes.abs().cumsum(1, dtype=torch.float32)
+    steps = totals[:, -1:] / DRAWS
+    columns = torch.searchsorted(totals, steps * (torch.arange(DRAWS) + 0.5)).clamp_(max=len(right) - 1)
+    weights, columns = (slopes.gather(1, columns).sign() * steps).flatten(), columns.flatten()
+    order, ends = columns.argsort(stable=True), columns.bincount(minlength=len(right)).cumsum(0)
+    return (
+        weighted_sums(right, columns, torch.arange(len(left) + 1) * DRAWS, weights),
+        weighted_sums(left, order // DRAWS, F.pad(ends, (1, 0)), weights[order]),
+    )
+
+
 class Cosines(Function):
     """Of each head of the queries: with the query's own item, and in `precision` with the shared items.
 
     The first queries have the items in the slice `chosen`. The results' shapes are (chosen items, heads) and
-    (queries, heads, shared items).
+    (queries, heads, shared items). With `drawn`, the gradient of the second is by `drawn_products`.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, items: Tensor, chosen: slice, shared: Tensor, precision: torch.dtype
+        ctx: Any,
+        queries: Tensor,
+        items: Tensor,
+        chosen: slice,
+        shared: Tensor,
+        precision: torch.dtype,
+        drawn: bool,
     ) -> tuple[Tensor, Tensor]:
         left, right = queries.to(precision), items.to(precision).index_select(0, shared)
         ctx.save_for_backward(queries, items, shared, left, right)
-        ctx.chosen, own = chosen, items[chosen]
+        ctx.chosen, ctx.drawn, own = chosen, drawn, items[chosen]
         return torch.linalg.vecdot(queries[: len(own)], own[:, None]), left @ right.T
 
     @staticmethod
     def backward(ctx: Any, of_own: Tensor, of_shared: Tensor) -> tuple[Tensor | None, ...]:
         queries, items, shared, left, right = ctx.saved_tensors
-        count = len(of_own)
-        of_queries, of_items = (of_shared @ right).float(), torch.zeros_like(items)
+        count, slopes, left = len(of_own), of_shared.flatten(0, 1), left.flatten(0, 1)
+        of_left, of_right = (
+            drawn_products(slopes, left, right) if ctx.drawn else (slopes @ right, slopes.T @ left)
+        )
+        of_queries, of_items = of_left.float().view(queries.shape), torch.zeros_like(items)
         of_queries[:count].addcmul_(of_own[..., None], items[ctx.chosen, None])
-        of_items.index_copy_(0, shared, (of_shared.flatten(0, 1).T @ left.flatten(0, 1)).float())
+        of_items.index_copy_(0, shared, of_right.float())
         for head in range(queries.shape[1]):
             of_items[ctx.chosen].addcmul_(of_own[:, head, None], queries[:count, head])
-        return of_queries, of_items, None, None, None
+        return of_queries, of_items, None, None, None, None
 
 
 class CrossEntropy(Function):

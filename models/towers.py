@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from clicktower.models.gradients import suits_kernels
 from clicktower.models.optimizer import Adagrad, Optimizer
 from clicktower.models.personal import PersonalTower
 from clicktower.models.table import ITEM, QUERY, Bags, TokenTable
@@ -36,6 +37,10 @@ class Towers(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def is_large_on_cpu(self) -> bool:
+        """Whether they have a token table for which a CPU's shortcuts pay."""
+        return False
 
     def embed(self, bags: Bags, side: int) -> Tensor:
         """One side, QUERY or ITEM."""
@@ -71,6 +76,9 @@ class TableTowers(Towers):
     def __init__(self, table: TokenTable, query: nn.Module, item: nn.Module, width: int, beta: float) -> None:
         super().__init__(width, beta)
         self.table, self.query, self.item = table, query, item
+
+    def is_large_on_cpu(self) -> bool:
+        return suits_kernels(self.table.vectors)
 
     def parts(self, bags: Bags) -> Bags:
         """What is pooled into one vector: by default, a whole text."""

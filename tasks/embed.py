@@ -11,30 +11,33 @@ import torch
 from clicktower.arrays import Array
 from clicktower.models.towers import Towers
 from clicktower.settings import Settings
-from clicktower.tasks.ahead import ahead
+from clicktower.tasks.ahead import ahead, side_by_side
 from clicktower.tasks.cluster import share_out
 from clicktower.tasks.editions import trained_editions
 from clicktower.tasks.progress import progress
 from clicktower.tasks.tables import Texts
 from clicktower.tasks.team import Team
-from clicktower.tasks.towers import embed_items, load_towers, placed, run_of
+from clicktower.tasks.towers import embed_items, load_towers, placed
 from clicktower.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-BLOCK = 4096
+BLOCK = 2048
 
 
 def _blocks(towers: Towers, items: Texts, team: Team) -> Iterator[Array]:
     """The leader gets all the vectors in order. The others embed their shares, and get nothing."""
-    for start in progress(range(0, len(items), BLOCK * team.size), "embedding"):
+
+    def block(start: int) -> Array | None:
         count = min(BLOCK * team.size, len(items) - start)
-        texts = (
-            items.take(start + team.share(count)) if team.size > 1 else run_of(items, start, start + count)
-        )
+        texts = items.take(start + team.share(count)) if team.size > 1 else items.run(start, start + count)
         found = team.collect(embed_items(towers, texts).half(), count)
-        if found is not None:
-            yield found.cpu().numpy()
+        return None if found is None else found.cpu().numpy()
+
+    starts = range(0, len(items), BLOCK * team.size)
+    apart = team.size == 1 and towers.is_large_on_cpu() and len(starts) >= 4 * torch.get_num_threads()
+    found = side_by_side(block, starts) if apart else map(block, starts)
+    return (vectors for vectors in progress(found, "embedding", len(starts)) if vectors is not None)
 
 
 def _write(path: Path, shape: tuple[int, int], blocks: Iterable[Array], device: torch.device) -> None:

@@ -117,6 +117,12 @@ class Texts(Stored):
         places, lengths = gather(self.offsets, rows)
         return Texts(offsets_of(lengths), self.tokens[places], self.positions[places])
 
+    def run(self, start: int, stop: int) -> "Texts":
+        """Those neighbouring texts, without a copy."""
+        offsets = self.offsets[start : stop + 1]
+        span = slice(offsets[0], offsets[-1])
+        return Texts(offsets - offsets[0], self.tokens[span], self.positions[span])
+
     def keep(self, wanted: Array) -> "Texts":
         """The same texts with only the wanted tokens."""
         places = np.flatnonzero(wanted)

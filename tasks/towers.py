@@ -60,13 +60,6 @@ def new_transformer(encoder: Path, reader: Path, settings: Model, *, weights: bo
     return Transformer(model, PieceReader(reader, settings.max_length).markers, settings)
 
 
-def run_of(texts: Texts, start: int, stop: int) -> Texts:
-    """Those neighbouring texts, without a copy."""
-    offsets = texts.offsets[start : stop + 1]
-    tokens = slice(offsets[0], offsets[-1])
-    return Texts(offsets - offsets[0], texts.tokens[tokens], texts.positions[tokens])
-
-
 def to_bags(texts: Texts, towers: Towers) -> Bags:
     arrays = (texts.offsets, texts.tokens, texts.positions)
     return Bags(*(torch.tensor(array).to(towers.device, non_blocking=True).long() for array in arrays))

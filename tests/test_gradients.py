@@ -72,12 +72,25 @@ def test_the_kernels_train_a_table_as_torch_does_and_leave_its_threads_alone(mon
 def test_cosines(precision, error, heads, first, count):
     chosen, shared = slice(first, first + count), torch.tensor([0, 1, 5, 6])
     assert_same(
-        lambda queries, items: Cosines.apply(queries, items, chosen, shared, precision),
+        lambda queries, items: Cosines.apply(queries, items, chosen, shared, precision, False),
         lambda queries, items: ((queries[:count] * items[chosen, None]).sum(2), queries @ items[shared].T),
         (4, heads, 8),
         (9, 8),
         error=error,
     )
+
+
+def test_drawn_products_are_close_where_a_softmax_made_the_slopes():
+    torch.manual_seed(0)
+    left, right, slopes = torch.randn(200, 16), torch.randn(500, 16), (4 * torch.randn(200, 500)).softmax(1)
+    slopes[::2] *= -1
+    slopes[7] = 0
+    found = gradients.drawn_products(slopes, left, right)
+    for drawn, exact in zip(found, (slopes @ right, slopes.T @ left), strict=True):
+        assert (drawn - exact).norm() < 0.25 * exact.norm()
+    assert not found[0][7].any()
+    totals = gradients.drawn_products(slopes, left, torch.ones(500, 1))[0]
+    torch.testing.assert_close(totals[:, 0], slopes.sum(1))
 
 
 def test_normalizing_long_short_and_zero_vectors():

@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,8 +91,8 @@ def test_a_failure_while_copying_leaves_the_live_release_and_the_next_run_succee
     before = live(shop)
     run_stages(shop, last="bundle", seed=1, **QUICK)
 
-    def full_disk(source, target):
-        Path(target).write_bytes(b"half")
+    def full_disk(source, target, length):
+        target.write(b"half")
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:

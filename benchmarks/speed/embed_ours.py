@@ -26,6 +26,9 @@ def measure(data: Path, scratch: Path, limit: int | None) -> dict[str, Any]:
     asked = probes(titles)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         workspace = Workspace(Path(folder))
+        tokenise(
+            titles[:100], [""], 0, workspace, settings, Clock()
+        )  # loads the code, as the peer's trial does
         vocabulary, items, queries = tokenise(
             titles, [query for query, _ in asked], 0, workspace, settings, clock
         )

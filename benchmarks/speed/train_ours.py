@@ -14,7 +14,16 @@ import pyarrow as pa
 import torch
 
 from benchmarks.speed.towers_ours import Clock, best_seconds, tokenise
-from benchmarks.speed.towers_task import BATCH, EPOCHS, WIDTH, Pair, ndcg_at_10, read_clicked, run
+from benchmarks.speed.towers_task import (
+    BATCH,
+    EPOCHS,
+    WIDTH,
+    Pair,
+    ndcg_at_10,
+    read_clicked,
+    read_titles,
+    run,
+)
 from clicktower.settings import Model, Settings, Train
 from clicktower.tasks.examples import Examples
 from clicktower.tasks.tables import Clicks, Supervision, Texts
@@ -23,6 +32,8 @@ from clicktower.tasks.train.sampler import Sampler
 from clicktower.tasks.train.start import start_towers
 from clicktower.tasks.train.trainer import Trainer
 from clicktower.workspace import Workspace
+
+TRIAL_TITLES = 2000
 
 
 def started(
@@ -51,6 +62,11 @@ def measure(data: Path, scratch: Path, limit: int | None) -> dict[str, Any]:
     shop, clock = read_clicked(data, limit), Clock()
     unseen = [query for query, _ in shop.held_out]
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        # A trial loads the code, as the peer's does. It has other titles, so nothing read there is reused.
+        others = read_titles(data, TRIAL_TITLES)["title"].to_pylist()
+        trial = [(title[:6], row) for row, title in enumerate(others)]
+        trainer, sampler, _ = started(others, trial, [""], Path(folder, "trial"), settings, Clock())
+        trainer.fit("trial", sampler, 1)
         trainer, sampler, queries = started(shop.titles, shop.training, unseen, Path(folder), settings, clock)
     with clock("steps"):
         trainer.fit("epoch", sampler, EPOCHS)

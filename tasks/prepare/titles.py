@@ -24,7 +24,7 @@ from clicktower.words import HAN_RUN, WordTokenizer
 
 log = logging.getLogger(__name__)
 
-BLOCK = 3000
+BLOCK = 5000
 LARGE_GROUP = 20
 NAMED_IN_QUERIES = {"brand": IN_BRAND, "category": IN_CATEGORY}
 

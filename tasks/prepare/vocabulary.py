@@ -6,10 +6,12 @@ from clicktower.arrays import Array, find, read_only
 from clicktower.kernels import kernel
 from clicktower.lexical import idf
 from clicktower.tasks.tables import Texts, Titles, Vocabulary
+from clicktower.tasks.threads import in_threads
 from clicktower.tokens import Kind, kinds_of
 
 # Pairs and words are left to BM25: given tokens that rare, the towers memorise the clicked items.
 TOWER_KINDS = (Kind.CHARACTER, Kind.STEM, Kind.NUMBER, Kind.TRIGRAM, Kind.SOUND, Kind.FIELD)
+BLOCK = 20_000
 
 
 @kernel
@@ -33,8 +35,15 @@ def distinct_rows(texts: Texts, rows: Array) -> Texts:
 
     Repeats go, as sellers stuff titles with keywords.
     """
-    offsets, tokens, positions = map(read_only, (texts.offsets, texts.tokens, texts.positions))
-    return Texts(*_first_uses(offsets, tokens, positions, rows, int(rows.max(initial=0)) + 1))
+    size = int(rows.max(initial=0)) + 1
+
+    def bags(start: int) -> Texts:
+        block = texts.run(start, start + BLOCK)
+        return Texts(
+            *_first_uses(block.offsets, read_only(block.tokens), read_only(block.positions), rows, size)
+        )
+
+    return Texts.join(in_threads(bags, range(0, max(len(texts), 1), BLOCK), "collecting"))
 
 
 @kernel

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from clicktower.arrays import Array
 from clicktower.models.dpsr import soft_score
-from clicktower.models.gradients import Cosines
+from clicktower.models.gradients import DRAWS, Cosines
 from clicktower.models.losses import hinge_loss, softmax_loss
 from clicktower.models.towers import Towers
 from clicktower.settings import Train
@@ -82,9 +82,10 @@ def _ranking_loss(
         for array in (batch.shared, barred, batch.mined[own], batch.mined[own].nonzero()[0], batch.log_rates)
     )
     queries, beta = queries[own] if team.size > 1 else queries, towers.beta
+    drawn = settings.loss == "softmax" and len(shared) >= 10 * DRAWS and towers.is_large_on_cpu()
     positive, negatives = (
         soft_score(cosines, beta)
-        for cosines in Cosines.apply(queries, items, clicked, shared, towers.precision)
+        for cosines in Cosines.apply(queries, items, clicked, shared, towers.precision, drawn)
     )
     padding = (0, len(queries) - len(positive))
     positive = F.pad(positive, padding, value=PRESUMED_SCORE)
