@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clicktower.arrays import Array, Stored
+from clicktower.arrays import Array, Stored, top
 from clicktower.kernels import kernel
 from clicktower.kernels.matcher import run_matcher
 from clicktower.terms import Habits, Terms
@@ -45,7 +45,7 @@ class Matcher(Stored):
 
         Only the SHORTLIST with the highest `rough` scores are read. The rest count as poor ones of those.
         """
-        scores, best = np.zeros(len(items), np.float32), (-rough).argsort()[:SHORTLIST]
+        scores, best = np.zeros(len(items), np.float32), top(rough, SHORTLIST)
         if len(best) and len(query):
             texts = terms.query_text(query), terms.titles
             read = run_matcher(

@@ -37,7 +37,7 @@ from clicktower.workspace import Workspace
 
 MAX_K = 1000
 # A searcher that has been called so often is there to stay.
-PRELOAD_AFTER = 5
+PRELOAD_AFTER = 3
 ID_AND_TITLE = np.arange(2)
 
 
@@ -178,6 +178,8 @@ class Searcher:
         return list(map(self._shopper, users or nobody, recent or nobody))
 
     def _ranking(self, cutoff: bool) -> Ranker:
+        if next(self._calls) == PRELOAD_AFTER:
+            threading.Thread(target=self.preload, name="preload", daemon=True).start()
         return self._ranker if cutoff else replace(self._ranker, cutoff=0.0)
 
     def _results(self, items: Array, scores: Array) -> list[Result]:
@@ -229,8 +231,6 @@ class Searcher:
             raise InputError(f"mode is {mode!r}; expected one of {', '.join(MODES)}.")
         _check_k(k)
         shoppers, among = self._shoppers(queries, users, recent), self._selector(filters)
-        if next(self._calls) == PRELOAD_AFTER:
-            threading.Thread(target=self.preload, name="preload", daemon=True).start()
         ranked = self._ranking(cutoff).rank(queries, k, mode, shoppers, among)
         return (self._results(items, scores) for items, scores in ranked)
 

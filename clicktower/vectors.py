@@ -92,7 +92,7 @@ class VectorIndex:
         ]
 
     def _best(self, head: Array, items: Array, k: int) -> Array:
-        if not head.any():
+        if not head @ head > 0:  # nothing known, or a diverged model's NaN
             return items[:0]
         return items if len(items) <= k else items.take(self.score(head[None], items).argpartition(-k)[-k:])
 

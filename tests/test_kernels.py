@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from clicktower.arrays import offsets_of, read_only, top
+from clicktower.kernels import kernel
 from clicktower.kernels import matcher as net
 from clicktower.kernels.codes import products, to_whole
 from clicktower.kernels.postings import BLOCK
@@ -138,3 +139,20 @@ def test_products_of_whole_numbers_are_those_of_the_unit_vectors(lefts, rights, 
     vectors = np.random.default_rng(width).normal(size=(lefts + rights, width))
     left, right = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), [lefts])
     np.testing.assert_allclose(products(to_whole(left), to_whole(right)), left @ right.T, atol=2e-4)
+
+
+def test_a_kernel_follows_its_constants_and_outlives_a_damaged_cache(tmp_path):
+    source = tmp_path / "scaling.py"
+    source.write_text("def scaled(number):\n    return FACTOR * number\n")
+
+    def run(factor):
+        module = {"FACTOR": factor, "__name__": __name__}
+        exec(compile(source.read_text(), source, "exec"), module)
+        compiled = kernel(module["scaled"])
+        return compiled(7), compiled.stats.cache_hits.total()
+
+    assert [run(2), run(2), run(3)] == [(14, 0), (14, 1), (21, 0)]
+    for ending in ("nbi", "nbc"):
+        for path in tmp_path.rglob(f"*.{ending}"):
+            path.write_bytes(b"")
+        assert [run(2), run(2)] == [(14, 0), (14, 1)]

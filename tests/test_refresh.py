@@ -239,12 +239,18 @@ def test_moved_codes_search_as_an_index_built_in_that_order(layout):
     index.train(items)
     anew, sources = faiss.deserialize_index(faiss.serialize_index(index)), random.permutation(700)[:555]
     index.add(items)
-    arrange(index, sources)
+    # Twice, as when a refresh must start from another.
+    arrange(index, sources[:500])
+    index.add(items[sources[500:]])
+    arrange(index, np.arange(555))
     anew.add(items[sources])
     moved = faiss.deserialize_index(faiss.serialize_index(index))
     assert moved.ntotal == 555
     for ours, theirs in zip(moved.search(queries, 555), anew.search(queries, 555), strict=True):
         np.testing.assert_array_equal(np.sort(ours), np.sort(theirs))
+    if "PQ" in layout:
+        ours, theirs = (side.base_index.search(queries, 555)[0] for side in (moved, anew))
+        np.testing.assert_array_equal(ours, theirs)
     assert (moved.search(queries, 5)[1] == anew.search(queries, 5)[1]).mean() > 0.9
 
 

@@ -28,7 +28,9 @@ from clicktower.server.metrics import Counting, Metrics
 Recorder = Callable[[str, str, str], None]
 
 # A search within these takes a few milliseconds, and handing it to a thread would add a good part of that.
-QUICK_ITEMS, QUICK_K, QUICK_CHARACTERS = 2_000_000, 150, 100
+QUICK_K, QUICK_CHARACTERS = 150, 100
+# The same for the catalog, where the towers scan all of it and where they do not.
+QUICK_SCANNED_ITEMS, QUICK_ITEMS = 100_000, 2_000_000
 PAGE = Path(__file__).with_name("page")
 PAGE_FILES = {
     "/": ("index.html", "text/html"),
@@ -86,18 +88,20 @@ def _add_searching(app: FastAPI, live: Live, metrics: Metrics) -> None:
         if empty := pages.count([]):
             metrics.empty.inc(empty)
 
-    async def page(find: Callable[[Searcher], list[Result]], query: str, size: int) -> Response:
+    async def page(find: Callable[[Searcher], list[Result]], query: str, size: int, scans: bool) -> Response:
         def work() -> Response:
             searcher = live.searcher
             count([results := find(searcher)])
             return answer({"release": searcher.release, "results": results})
 
-        quick = size <= QUICK_K and len(query) <= QUICK_CHARACTERS and len(live.searcher) <= QUICK_ITEMS
+        few = len(live.searcher) <= (QUICK_SCANNED_ITEMS if scans else QUICK_ITEMS)
+        quick = few and size <= QUICK_K and len(query) <= QUICK_CHARACTERS
         return work() if quick else await run(singles, work)
 
     async def search(ask: schemas.Search | schemas.SearchInUrl, filters: Filters) -> Response:
         arguments = ask.q, ask.k, ask.mode, ask.user, ask.recent or None, ask.cutoff, filters
-        return await page(lambda searcher: searcher.search(*arguments), ask.q, ask.k)
+        scans = ask.mode == "dense" or bool(filters)
+        return await page(lambda searcher: searcher.search(*arguments), ask.q, ask.k, scans)
 
     @app.get("/search", summary="Search", **_documented(schemas.Page))
     async def search_by_url(ask: Annotated[schemas.SearchInUrl, Query()]) -> Response:
@@ -127,7 +131,8 @@ def _add_searching(app: FastAPI, live: Live, metrics: Metrics) -> None:
     @app.post("/rerank", summary="Order your own hits together with ours", **_documented(schemas.Page))
     async def rerank(ask: schemas.Rerank) -> Response:
         arguments = ask.q, ask.hits, ask.k, ask.user, ask.recent, ask.cutoff, ask.filters, ask.only_hits
-        return await page(lambda searcher: searcher.rerank(*arguments), ask.q, max(ask.k, len(ask.hits)))
+        size = max(ask.k, len(ask.hits))
+        return await page(lambda searcher: searcher.rerank(*arguments), ask.q, size, bool(ask.filters))
 
     @app.post("/vectors", summary="Query vectors for a release", **_documented(schemas.Vectors))
     async def vectors(ask: schemas.Encode) -> Response:

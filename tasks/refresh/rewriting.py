@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from pathlib import Path
 
@@ -131,19 +132,22 @@ class Rewriter:
             bags.save(work / "bags")
             del bags
             wait = embed_apart(base, work, self.settings.train.device, self.settings.train.precision)
-        try:
-            self._renumber(base, out, changes)
-            columns = (fresh[name].to_pylist() for name in WORDED if name in fresh.column_names)
-            refresh_wording(base, out, titles, (cell or "" for cells in columns for cell in cells), changes)
-        finally:
-            if wait:
-                wait()
-        vectors = load_array(work / "vectors.npy") if len(fresh) else np.zeros(0)
-        if anew:
-            index, seed = self.settings.index, self.settings.seed
-            build_vector_index(vectors, self._probes(base), index, seed, out / release.VECTORS)
-        else:
-            refresh_vectors(base / release.VECTORS, out / release.VECTORS, vectors, changes.sources())
+        columns = (fresh[name].to_pylist() for name in WORDED if name in fresh.column_names)
+        texts = (cell or "" for cells in columns for cell in cells)
+        with ThreadPoolExecutor(1) as aside:
+            wording = aside.submit(refresh_wording, base, out, titles, texts, changes)
+            try:
+                self._renumber(base, out, changes)
+            finally:
+                if wait:
+                    wait()
+            vectors = load_array(work / "vectors.npy") if len(fresh) else np.zeros(0)
+            if anew:
+                index, seed = self.settings.index, self.settings.seed
+                build_vector_index(vectors, self._probes(base), index, seed, out / release.VECTORS)
+            else:
+                refresh_vectors(base / release.VECTORS, out / release.VECTORS, vectors, changes.sources())
+            wording.result()
 
     def _renumber(self, base: Path, out: Path, changes: Changes) -> None:
         _link_parts(base, out, LEARNED)

@@ -37,10 +37,17 @@ def _arrange_listed(index: Any, sources: Array) -> None:
     rows = np.full(index.ntotal, -1)
     rows[sources] = np.arange(len(sources))
     index.remove_ids(np.flatnonzero(rows < 0))
+    packer, lists = index.get_CodePacker(), index.invlists
+    blank = np.zeros(packer.code_size, np.uint8)
     for number in range(index.nlist):
-        if size := index.invlists.list_size(number):
-            items = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
+        if size := lists.list_size(number):
+            items = faiss.rev_swig_ptr(lists.get_ids(number), size)
             items[:] = rows[items]
+            # FAISS leaves old codes in the rest of the last block, and would merge later ones into them.
+            blocks = (size + packer.nvec - 1) // packer.nvec
+            codes = faiss.rev_swig_ptr(lists.get_codes(number), blocks * packer.block_size)
+            for place in range(size, blocks * packer.nvec):
+                packer.pack_1(blank, place % packer.nvec, codes[-packer.block_size :])
 
 
 def arrange(owned: faiss.Index, sources: Array) -> None:
@@ -51,7 +58,7 @@ def arrange(owned: faiss.Index, sources: Array) -> None:
         arrange(index.refine_index, sources)
     elif isinstance(index, faiss.IndexFlatCodes):
         codes = _view(index.codes, index.code_size)
-        codes[: len(sources)] = codes[sources]
+        codes[: len(sources)] = codes.take(sources, 0)
         index.codes.resize(len(sources) * index.code_size)
     elif isinstance(index, faiss.IndexFastScan):
         _arrange_packed(index, sources)

@@ -196,7 +196,7 @@ class Log:
             yield rows
 
     def _read(self, rule: Parsing, name: str, cells: pa.Array) -> dict[str, pa.Array]:
-        """For each cell: its values, and the `reason` if it has a fault."""
+        """For each cell, in the order that DuckDB keeps: its values, and the `reason` if it has a fault."""
         with self.db.cursor() as db:
             db.register("cells", pa.table({"cell": cells}))
             found = db.sql(f"""
