@@ -19,7 +19,7 @@ from clicktower.errors import ClicktowerError, InputError
 from clicktower.filters import Filters, parse_filters
 from clicktower.search import Result, Searcher
 from clicktower.server import schemas
-from clicktower.server.answers import answer, refusal
+from clicktower.server.answers import answer, found, refusal
 from clicktower.server.guard import TRUSTED, Guard
 from clicktower.server.live import Live
 from clicktower.server.metrics import Counting, Metrics
@@ -92,7 +92,7 @@ def _add_searching(app: FastAPI, live: Live, metrics: Metrics) -> None:
         def work() -> Response:
             searcher = live.searcher
             count([results := find(searcher)])
-            return answer({"release": searcher.release, "results": results})
+            return found(searcher.release, results)
 
         few = len(live.searcher) <= (QUICK_SCANNED_ITEMS if scans else QUICK_ITEMS)
         quick = few and size <= QUICK_K and len(query) <= QUICK_CHARACTERS
@@ -124,7 +124,7 @@ def _add_searching(app: FastAPI, live: Live, metrics: Metrics) -> None:
                 searcher.search_many(queries, ask.k, ask.mode, users, recent, ask.cutoff, ask.filters)
             )
             count(pages)
-            return answer({"release": searcher.release, "results": pages})
+            return found(searcher.release, pages)
 
         return await run(batches, work)
 

@@ -45,9 +45,11 @@ def _arrange_listed(index: Any, sources: Array) -> None:
             items[:] = rows[items]
             # FAISS leaves old codes in the rest of the last block, and would merge later ones into them.
             blocks = (size + packer.nvec - 1) // packer.nvec
-            codes = faiss.rev_swig_ptr(lists.get_codes(number), blocks * packer.block_size)
+            codes = faiss.rev_swig_ptr(lists.get_codes(number), blocks * packer.block_size).reshape(
+                blocks, -1
+            )
             for place in range(size, blocks * packer.nvec):
-                packer.pack_1(blank, place % packer.nvec, codes[-packer.block_size :])
+                packer.pack_1(blank, place % packer.nvec, codes[-1:])
 
 
 def arrange(owned: faiss.Index, sources: Array) -> None:
