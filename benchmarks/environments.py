@@ -17,7 +17,7 @@ PACKAGES = {
         *("opencc", "pystemmer", "xxhash"),  # for clicktower's tokeniser
     ),
     # These two pin NumPy or pandas to versions of their own.
-    "autofaiss": ("autofaiss==2.18.0", "faiss-cpu==1.16.1"),
+    "autofaiss": ("autofaiss==2.18.0", "faiss-cpu==1.16.1", "pyarrow<21"),
     "pandas": ("great-expectations>=1.25,<2", "pandas", "pyarrow"),
 }
 

@@ -21,7 +21,8 @@ ROWS_AHEAD = 8
 def _parallel(function: Function) -> Function:
     """A kernel whose `prange` runs on OpenMP's threads. Other threads would fight torch's for the cores."""
     compiled: Any = kernel(function)
-    compiled.targetoptions["parallel"] = True
+    # numba optimises such a loop once to run and again to keep. Regrouped sums would then round differently.
+    compiled.targetoptions.update(parallel=True, fastmath=False)
     return compiled
 
 

@@ -1,5 +1,9 @@
 """The gradients that are written out, against autograd's."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -115,3 +119,18 @@ def test_cross_entropy():
         (3,),
         (3, 4),
     )
+
+
+def test_kernels_round_alike_when_just_compiled_and_when_loaded(tmp_path):
+    program = """if True:
+        import torch, xxhash
+        from clicktower.models.row_kernels import pooling_gradients
+        torch.manual_seed(0)
+        table, rows, offsets = torch.randn(50, 128), torch.randint(50, (900,)), torch.arange(31) * 30
+        for part in pooling_gradients(table, rows, offsets, torch.rand(900), torch.randn(30, 128)):
+            print(xxhash.xxh32_hexdigest(part.numpy().tobytes()))
+    """
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in "12")
+    assert list(tmp_path.rglob("*.nbc"))
+    assert first == second

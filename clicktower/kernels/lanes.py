@@ -13,7 +13,6 @@ LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 _WHOLES = ir.VectorType(_INDEX, LANES)
-_FLAGS = ("reassoc", "contract", "nsz")
 
 
 class LanesType(types.Type):  # type: ignore[misc]
@@ -58,10 +57,14 @@ def _spread(typing: Any, number: Any) -> Any:
 
 def _total(typing: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        name, zero = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(0)
-        result = _call(builder, name, ir.FloatType(), zero, arguments[0])
-        result.fastmath.add("reassoc")
-        return result
+        value = arguments[0]
+        while (count := value.type.count // 2) > 0:
+            places = ir.VectorType(_INDEX, count)
+            low, high = (
+                builder.shuffle_vector(value, value, places([*range(n, n + count)])) for n in (0, count)
+            )
+            value = builder.fadd(low, high)
+        return builder.extract_element(value, _INDEX(0))
 
     return types.float32(_lanes), build
 
@@ -129,9 +132,7 @@ def _prefetch(typing: Any, array: Any, place: Any) -> Any:
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     def apply(typing: Any, left: Any, right: Any) -> Any:
-        return _lanes(left, right), lambda _, builder, __, both: getattr(builder, instruction)(
-            *both, flags=_FLAGS
-        )
+        return _lanes(left, right), lambda _, builder, __, both: getattr(builder, instruction)(*both)
 
     applied = intrinsic(apply)
 
