@@ -14,6 +14,7 @@ from benchmarks.speed.million import RECALL, K, Million, one_by_one, recall, run
 # autofaiss chooses 32 links a node here, so the plain index takes the usual choice that is quicker to build.
 LINKS = 16
 MAX_EF = 2**15
+MAX_MILLISECONDS = 10_000  # of timed queries: a sparse graph can take most of a second for each
 
 
 def build(million: Million, peer: str) -> dict[str, Any]:
@@ -62,9 +63,14 @@ def measure(million: Million, peer: str) -> dict[str, Any]:
         kept.write_text(json.dumps(built))
     index.hnsw.efSearch = built["settings"]["efSearch"]
     faiss.omp_set_num_threads(1)
-    found, times = one_by_one(lambda query: index.search(query[None], K)[1][0], queries["test"])
-    built["quality"]["recall@100"] = recall(found, queries["test_truth"])
-    return built | {"value": 1000 / times.mean()}
+
+    def search(query: np.ndarray) -> np.ndarray:
+        return index.search(query[None], K)[1][0]
+
+    count = int(MAX_MILLISECONDS / one_by_one(search, queries["tuning"][:5])[1].mean()) + 1
+    found, times = one_by_one(search, queries["test"][:count])
+    built["quality"]["recall@100"] = recall(found, queries["test_truth"][:count])
+    return built | {"value": 1000 / times.mean(), "queries": len(found)}
 
 
 if __name__ == "__main__":
