@@ -1,4 +1,4 @@
-"""Blocks of array work on several cores. NumPy and Arrow let other threads run meanwhile."""
+"""Blocks of array work on several cores. NumPy, Arrow and kernels let other threads run meanwhile."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,10 +15,14 @@ Result = TypeVar("Result")
 MAX_THREADS = 4
 
 
+def thread_pool() -> ThreadPoolExecutor:
+    keep_freed_memory()
+    return ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS))
+
+
 def in_threads(work: Callable[[Block], Result], blocks: Sequence[Block], what: str) -> list[Result]:
     """In order, with a progress bar."""
     if len(blocks) < 2:
         return list(map(work, blocks))
-    keep_freed_memory()
-    with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
+    with thread_pool() as pool:
         return list(progress(pool.map(work, blocks), what, len(blocks)))
