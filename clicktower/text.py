@@ -64,12 +64,14 @@ class _Folding(dict[int, str]):
 FOLDING = _Folding()
 
 
+def unescape(text: str) -> str:
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
 def compose(text: str) -> str:
     """The part of folding that depends on a character's neighbours."""
     text = text[:MAX_CHARACTERS]
-    if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", unescape(text) if "&" in text else text)
 
 
 def fold(text: str) -> str:

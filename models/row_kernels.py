@@ -22,7 +22,7 @@ def _parallel(function: Function) -> Function:
     """A kernel whose `prange` runs on OpenMP's threads. Other threads would fight torch's for the cores."""
     compiled: Any = kernel(function)
     # numba optimises such a loop once to run and again to keep. Regrouped sums would then round differently.
-    compiled.targetoptions.update(parallel=True, fastmath=False)
+    compiled.targetoptions.update(parallel=True, fastmath={"contract"})
     return compiled
 
 
@@ -76,7 +76,10 @@ def _gradients(
                 )
                 sum_a, sum_b = sum_a + weight * a, sum_b + weight * b
                 sum_c, sum_d = sum_c + weight * c, sum_d + weight * d
-                products[np.uint64(token)] = total(row[0] * a + row[1] * b + row[2] * c + row[3] * d)
+                # From zero, so that each sum has just one product to fuse with.
+                products[np.uint64(token)] = total(
+                    spread(0) + row[0] * a + row[1] * b + row[2] * c + row[3] * d
+                )
             at = number * width + left
             store(of_rows, at, sum_a)
             store(of_rows, at + 1, sum_b)

@@ -9,7 +9,7 @@ from clicktower.kernels.lanes import LANES, paired, prefetch, spread, whole_tota
 _LINE, _SOON, _LATER = 64, 4, 16
 # Unit vectors times this fit in 16 bits, which multiply twice as fast as floats, and their products in 32.
 WHOLE = 2**14
-_UNIT = 1 / WHOLE**2
+_UNIT, _ROWS = 1 / WHOLE**2, 12
 
 
 @step
@@ -42,18 +42,20 @@ def products(left: Array, right: Array) -> Array:
     """`left @ right.T`, from WHOLE numbers to floats. Each load from the left serves four products."""
     found, width = np.empty((len(left), len(right)), np.float32), left.shape[1]
     bulk, last = width - width % (2 * LANES), len(right) - 1
-    for first in range(0, len(right), 4):
-        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        for row in range(len(left)):
-            a = b = c = d = spread(0)
-            for column in range(0, bulk, 2 * LANES):
-                place = row * width + column
-                a = paired(a, left, place, right, rows[0] * width + column)
-                b = paired(b, left, place, right, rows[1] * width + column)
-                c = paired(c, left, place, right, rows[2] * width + column)
-                d = paired(d, left, place, right, rows[3] * width + column)
-            found[row, rows[0]], found[row, rows[1]] = whole_total(a) * _UNIT, whole_total(b) * _UNIT
-            found[row, rows[2]], found[row, rows[3]] = whole_total(c) * _UNIT, whole_total(d) * _UNIT
+    # A few rows of the left stay in the nearest cache while all of the right passes.
+    for top in range(0, len(left), _ROWS):
+        for first in range(0, len(right), 4):
+            rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+            for row in range(top, min(top + _ROWS, len(left))):
+                a = b = c = d = spread(0)
+                for column in range(0, bulk, 2 * LANES):
+                    place = row * width + column
+                    a = paired(a, left, place, right, rows[0] * width + column)
+                    b = paired(b, left, place, right, rows[1] * width + column)
+                    c = paired(c, left, place, right, rows[2] * width + column)
+                    d = paired(d, left, place, right, rows[3] * width + column)
+                found[row, rows[0]], found[row, rows[1]] = whole_total(a) * _UNIT, whole_total(b) * _UNIT
+                found[row, rows[2]], found[row, rows[3]] = whole_total(c) * _UNIT, whole_total(d) * _UNIT
     for column in range(bulk, width):
         for row in range(len(left)):
             for other in range(len(right)):

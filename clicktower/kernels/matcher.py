@@ -5,6 +5,7 @@ and each query term then collects what was read where it matched. A last layer j
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from clicktower.arrays import Array
 from clicktower.kernels import kernel, step
@@ -43,17 +44,22 @@ def _describe(values: Array, slot: int, texts: Texts, text: int, term: int, habi
 
 
 @step
-def _read_title(net: Net, first: int, terms: int, notes: int, same: Array) -> None:
-    """From the described terms in the slots from `first`, fill the fifth run of slots."""
+def _read_title(net: Net, first: int, terms: int, notes: int, same: Array, places: Array) -> int:
+    """From the described terms in the slots from `first`, fill the fifth run of slots.
+
+    It notes each query term's `places`, of 64 at most, and returns the query terms that continue a run.
+    """
+    runs = 0
     entering, alone, around, read = first + terms, first + 2 * terms, first + 3 * terms, first + 4 * terms
     mix_run(net, entering, first, TITLE, terms)
     for term in range(terms):
         scale(net, entering + term, _ONES, TITLE_BIAS)
-        matches, note = same[term + 1], notes
+        matches = same[term + 1]
         while matches:
-            if matches & 1:
-                add(net, entering + term, note, 1.0)
-            matches, note = matches >> 1, note + 1
+            add(net, entering + term, notes + trailing_zeros(matches), 1.0)
+            places[trailing_zeros(matches)] |= 1 << term
+            matches &= matches - 1
+        runs |= same[term + 1] & same[term] << 1
         if same[term + 1] & same[term] << 1:
             scale(net, entering + term, _ONES, IN_RUN)
         if same[term + 2] & same[term + 1] << 1:
@@ -66,19 +72,19 @@ def _read_title(net: Net, first: int, terms: int, notes: int, same: Array) -> No
         scale(net, around + term, _ONES, AROUND_BIAS)
         rectify(net, read + term, around + term)
         add(net, read + term, alone + term, 1.0)
+    return runs
 
 
 @step
-def _collect(net: Net, slot: int, asked: int, term: int, read: int, terms: int, same: Array) -> None:
-    """Fill the third slot from `slot` with what one query term finds."""
-    count, runs = 0, 0
-    for place in range(terms):
-        count += same[place + 1] >> term & 1
-        runs |= same[place + 1] & same[place] << 1
+def _collect(net: Net, slot: int, asked: int, term: int, read: int, places: int, runs: int) -> None:
+    """Fill the third slot from `slot` with what one query term finds at its `places`, a bit for each."""
+    count, left = 0, places
+    while left:
+        count, left = count + 1, left & left - 1
+    while places:
+        add(net, slot, read + trailing_zeros(places), 1 / count)
+        places &= places - 1
     if count:
-        for place in range(terms):
-            if same[place + 1] >> term & 1:
-                add(net, slot, read + place, 1 / count)
         mix(net, slot + 1, slot, COLLECT)
         scale(net, slot + 1, _ONES, FOUND)
     for later in range(2):
@@ -132,7 +138,7 @@ def run_matcher(
         mix(net, notes + term, asked + length + term, NOTE)
         scale(net, notes + term, _ONES, NOTE_BIAS)
 
-    marks = query_marks(query[1], len(habits))
+    marks, places = query_marks(query[1], len(habits)), np.zeros(length, np.int64)
     logits, outputs = np.empty(len(items), np.float32), np.empty(len(items), np.int64)
     for number, item in enumerate(items):
         terms, first = mark_matches(marks, titles, item, same), summary + _JUDGE_SLOTS
@@ -142,9 +148,10 @@ def run_matcher(
             store(values, slot, spread(0))
         for term in range(terms):
             _describe(values, first + term, titles, item, term, habits)
-        _read_title(net, first, terms, notes, same)
+        runs = _read_title(net, first, terms, notes, same, places)
         for term in range(length):
-            _collect(net, found + _FOUND_SLOTS * term, asked, term, read, terms, same)
+            _collect(net, found + _FOUND_SLOTS * term, asked, term, read, places[term], runs)
+            places[term] = 0
             add(net, summary, found + _FOUND_SLOTS * term + 2, 1 / np.sqrt(length))
             highest(net, summary + 1, found + _FOUND_SLOTS * term + 2)
         for term in range(terms):

@@ -13,7 +13,7 @@ from clicktower.tasks.tables import IN_BRAND, IN_CATEGORY, Titles
 from clicktower.terms import BRAND, CATEGORY, FIRST_TERM, TITLE, Terms, pair_numbers
 from clicktower.tokens import is_term
 
-# A title is read only this far, which bounds the matcher's work.
+# A title is read only this far, which bounds the matcher's work. It keeps an item's places in 64 bits.
 MAX_TITLE_TERMS, MAX_ITEM_TERMS = 48, 64
 BLOCK = 10_000
 

@@ -12,7 +12,7 @@ from clicktower.tasks.knowledge import SAME, Knowledge, Rule
 from clicktower.tasks.validate.files import UNDECODABLE, File, optional_files
 from clicktower.tasks.validate.rows import read_rows
 from clicktower.tasks.validate.tables import Table, field_name
-from clicktower.text import fold, query_key
+from clicktower.text import fold, query_key, unescape
 from clicktower.words import HAN_RUN
 
 RULES = Table("rules", ("query", "rule", "value"))
@@ -83,7 +83,7 @@ def _solr_sides(line: str) -> list[list[str]]:
     [['i-pod', 'i pod'], ['ipod', '1,000 songs']]
     """
     sides = [[""]]
-    for part in _SOLR_PART.findall(line):
+    for part in _SOLR_PART.findall(unescape(line)):  # the semicolon of AT&amp;T separates nothing
         if part == "=>":
             sides.append([""])
         elif part in _BETWEEN_TERMS:
