@@ -209,7 +209,8 @@ def knowledge(root, setting, content):
 
 
 def test_synonyms_may_be_separated_as_a_spreadsheet_saves_them(tmp_path):
-    text = "tv;telly;;\ncouch\tcorner sofa\t\n番茄；西红柿\n土豆、洋芋 => 马铃薯\nq\\;a => faq\nr&amp;b => soul\n"
+    text = "tv;telly;;\ncouch\tcorner sofa\t\n番茄；西红柿\n土豆、洋芋 => 马铃薯\nq\\;a => faq\n"
+    text += "r&amp;b => soul\n"
     assert [f"{rule.query}>{rule.value}" for rule in knowledge(tmp_path, "synonyms", text).rules] == [
         *("tv>telly", "telly>tv", "couch>corner sofa", "corner sofa>couch", "番茄>西红柿", "西红柿>番茄"),
         *("土豆>马铃薯", "洋芋>马铃薯", "q;a>faq", "r&b>soul"),
